@@ -14,7 +14,7 @@ import numpy as np
 
 import tinygrad_edu as tg
 from tinygrad_edu.engine import ops
-from tinygrad_edu.engine.functions import IMPLEMENTED
+from tinygrad_edu.engine.numpy_api import IMPLEMENTED
 from tinygrad_edu.viz import notation
 from tinygrad_edu.viz.formulas import generic_formulas
 

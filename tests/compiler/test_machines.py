@@ -12,8 +12,8 @@ import pytest
 
 import tinygrad_edu as tg
 from tests.compiler.native import agree, normal
-from tinygrad_edu.compiler.llvm import machine
-from tinygrad_edu.compiler.run.threads import pool_text
+from tinygrad_edu.compiler.native.llvm import machine
+from tinygrad_edu.compiler.native.run.threads import pool_text
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 
@@ -107,7 +107,7 @@ def test_workers_end_when_idle_and_survive_fork():
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")
 def test_thread_count_follows_affinity_and_environment():
-    report = "from tinygrad_edu.compiler.llvm.machine import host; print(host().threads)"
+    report = "from tinygrad_edu.compiler.native.llvm.machine import host; print(host().threads)"
     assert run(report, OMP_NUM_THREADS="1") == ["1"]
     assert run("os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);" + report, OMP_NUM_THREADS="4") == [
         "1"
@@ -142,7 +142,7 @@ def test_nothing_is_read_outside_an_array():
 def test_code_may_die_in_a_garbage_cycle():
     script = """
         import gc
-        from tinygrad_edu.compiler.llvm import machine
+        from tinygrad_edu.compiler.native.llvm import machine
         for _ in range(30):
             cycle = [machine.MachineCode("define i32 @f() { ret i32 1 }", machine.host())]
             cycle.append(cycle)

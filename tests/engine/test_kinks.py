@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import tinygrad_edu as tg
-from tinygrad_edu.engine.functions import IMPLEMENTED
+from tinygrad_edu.engine.numpy_api import IMPLEMENTED
 from tinygrad_edu.nn import functional as F
 
 PAGE = (Path(__file__).parents[2] / "docs" / "derivatives.md").read_text(encoding="utf-8")

@@ -10,7 +10,7 @@ from tinygrad_edu import Value
 from tinygrad_edu.engine import methods
 from tinygrad_edu.engine.context import Recorder, setting
 from tinygrad_edu.engine.dtypes import BARE
-from tinygrad_edu.engine.functions import IMPLEMENTED
+from tinygrad_edu.engine.numpy_api import IMPLEMENTED
 from tinygrad_edu.engine.tree import leaves
 from tinygrad_edu.engine.value import wrap
 

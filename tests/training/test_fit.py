@@ -9,7 +9,7 @@ import pytest
 import tinygrad_edu as tg
 from tests.training.runs import assert_same, data, fit, line, network, state
 from tinygrad_edu import Value, nn, optim
-from tinygrad_edu.compiler.run.program import Program
+from tinygrad_edu.compiler.native.run.program import Program
 from tinygrad_edu.nn import functional as F
 
 both_ways = pytest.mark.parametrize("compile", [True, False], ids=["compiled", "eager"])

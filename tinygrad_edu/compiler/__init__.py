@@ -8,8 +8,8 @@ emit.py      LLVM text (llvm/)
 run/         check the guards, point the code at the data, and run it
 """
 
+from .capture.tape import JitError
 from .jit import jit
-from .record.tape import JitError
-from .run.sweep import Sweep
+from .sweep import Sweep
 
 __all__ = ["JitError", "Sweep", "jit"]

@@ -12,10 +12,10 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar, overload
 
 from ..engine.context import State, is_library_file, thread, user_line
-from .record.recording import Recording
-from .record.source import unless
-from .run.program import STAGES
-from .run.replay import EAGER, MISS, Attempt, Replay
+from .capture.recording import Recording
+from .capture.source import unless
+from .native.run.program import STAGES
+from .replay import EAGER, MISS, Attempt, Replay
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

@@ -7,9 +7,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from .functions import IMPLEMENTED, UnsupportedError, answer, constants, indexing, reductions, shapes, ufuncs
-from .functions.reductions import Axis, axes_of
 from .habits import TENSOR_METHODS, advise, with_numpy_keywords
+from .numpy_api import IMPLEMENTED, UnsupportedError, answer, constants, indexing, reductions, shapes, ufuncs
+from .numpy_api.reductions import Axis, axes_of
 from .op import Op, Operand, Options
 from .ops import activations, elementwise, linalg, special
 

@@ -14,8 +14,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .context import peek, thread, warn_once
-from .functions import IMPLEMENTED
 from .methods import ArrayMethods
+from .numpy_api import IMPLEMENTED
 from .op import Array, Options
 from .tree import tree_map
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..graph import Shape
+from ...ir.graph import Shape
 from ..llvm.builder import Function, Int
 from ..llvm.vectors import INT64, DType, Pointer
 from .kernel import Kernel

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from ..engine.ops import elementwise
-from .graph import Graph, Node, Shape, statement
+from ...engine.ops import elementwise
+from ..ir.graph import Graph, Node, Shape, statement
 from .llvm.primitives import is_elementwise, is_reduction
 
 MOST_PER_GROUP = 64  # LLVM's time grows faster than a function's length

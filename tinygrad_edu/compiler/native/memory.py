@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.ops import shapes
-from .graph import Node, Shape
+from ...engine.ops import shapes
+from ..ir.graph import Node, Shape
 from .llvm.vectors import DType
 
 # Compiled code finds everything through one table of addresses. These are its first slots; ports follow.

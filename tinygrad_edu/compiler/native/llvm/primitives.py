@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.op import Op
-from ...engine.ops import elementwise as ew
-from ...engine.ops import reductions
-from ..graph import Node
+from ....engine.op import Op
+from ....engine.ops import elementwise as ew
+from ....engine.ops import reductions
+from ...ir.graph import Node
 from . import functions
 from .vectors import BOOL, DType, Vector
 

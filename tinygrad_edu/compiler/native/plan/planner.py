@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.op import Array, Op
-from ...engine.ops import elementwise
-from ..graph import Node, Shape
+from ....engine.op import Array, Op
+from ....engine.ops import elementwise
+from ...ir.graph import Node, Shape
 from ..kernels import transpose
 from ..kernels.kernel import Call, Kernel
 from ..kernels.loop import Step, Store

@@ -6,10 +6,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ...engine.op import Op
-from ...engine.ops import elementwise, indexing, linalg, shapes
+from ....engine.op import Op
+from ....engine.ops import elementwise, indexing, linalg, shapes
+from ...ir.graph import Node, Shape, check, put, take
 from ..fuse import Fused, Group
-from ..graph import Node, Shape, check, put, take
 from ..kernels.loop import Step, Store
 from ..kernels.loop_order import design_loop
 from ..kernels.others import Callback, Check, Rows

@@ -12,7 +12,7 @@ import operator
 from dataclasses import dataclass
 from itertools import product
 
-from ..graph import Shape
+from ...ir.graph import Shape
 from ..llvm.builder import Function, Int
 from ..llvm.vectors import DType, Pointer, Variable, Vector
 from .kernel import Kernel

@@ -15,8 +15,8 @@ from ...engine.context import Recorder, thread, user_line
 from ...engine.methods import NO_OPTIONS
 from ...engine.op import Array, Op, Options
 from ...engine.value import Value, births
-from ..graph import Graph, Node, check, constant, put, take
-from .expand import EXPANSIONS
+from ..ir.expand import EXPANSIONS
+from ..ir.graph import Graph, Node, check, constant, put, take
 from .stand_in import Caller, Gradient, Owner, StandIn, without_stand_ins
 
 MOST_OPS = 2_000_000

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
 
-from ..graph import Shape
+from ...ir.graph import Shape
 from ..llvm.machine import Target
 from ..llvm.vectors import DType
 from ..memory import packed_strides

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.op import Op, Options
-from ..engine.ops import elementwise as ew
-from ..engine.ops import indexing, linalg, reductions, shapes
+from ...engine.op import Op, Options
+from ...engine.ops import elementwise as ew
+from ...engine.ops import indexing, linalg, reductions, shapes
+from ..capture.tape import PURE
+from ..native.llvm.primitives import is_elementwise
 from .graph import Graph, Node, Shape, check, constant
-from .llvm.primitives import is_elementwise
-from .record.tape import PURE
 
 LONG_SUM = 4096  # terms
 

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.storage import LENT
-from ...engine.value import Value
+from ....engine.storage import LENT
+from ....engine.value import Value
+from ...ir.graph import Graph, Node
+from ...ir.simplify import simplify
 from ..emit import emit
 from ..fuse import fuse
-from ..graph import Graph, Node
 from ..llvm import machine
 from ..memory import ARENA, CALLBACK, FIRST_PORT, PARALLEL, STEP, address, aligned
 from ..plan import plan
-from ..simplify import simplify
-from .native import launcher
+from .entries import launcher
 from .threads import pool
 
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.op import Array, Op, Options
-from ..engine.ops import indexing, shapes
+from ...engine.op import Array, Op, Options
+from ...engine.ops import indexing, shapes
 
 Shape = tuple[int, ...]
 

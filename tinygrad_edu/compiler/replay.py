@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.storage import LENT
-from ..graph import Node
-from ..memory import aligned
-from ..record.recording import Recording
-from ..record.source import unless
-from .program import Binding, Program
+from ..engine.storage import LENT
+from .capture.recording import Recording
+from .capture.source import unless
+from .ir.graph import Node
+from .native.memory import aligned
+from .native.run.program import Binding, Program
 
 MISS = object()  # the guards do not hold: try another replay, or record a new one
 EAGER = object()  # the function must run undecorated this time

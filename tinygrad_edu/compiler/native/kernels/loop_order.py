@@ -6,7 +6,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from ..graph import Shape
+from ...ir.graph import Shape
 from ..llvm.machine import Target
 from ..llvm.primitives import cost
 from ..memory import order_of, packed_strides

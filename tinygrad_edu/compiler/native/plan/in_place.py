@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ...engine.ops import indexing, linalg, shapes
+from ....engine.ops import indexing, linalg, shapes
+from ...ir.graph import Node, check, has_flags, put, take
 from ..fuse import Fused
-from ..graph import Node, check, has_flags, put, take
 from ..llvm.primitives import has_native_dtypes
 
 

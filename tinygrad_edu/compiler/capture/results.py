@@ -12,7 +12,7 @@ from ...engine.history import input_of
 from ...engine.methods import NO_OPTIONS
 from ...engine.op import Array, Op, Options
 from ...engine.value import Value, fill, wrap
-from ..graph import Node
+from ..ir.graph import Node
 from .arguments import invertible_maker
 from .nests import branches, builder, is_nest
 from .purity import PLAIN

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine.op import Op
-from ...engine.ops import elementwise
-from ..graph import Shape
+from ....engine.op import Op
+from ....engine.ops import elementwise
+from ...ir.graph import Shape
 from ..llvm import primitives
 from ..llvm.builder import Function, Int
 from ..llvm.vectors import DType, Pointer, Variable, Vector

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ..graph import Node
+from ...ir.graph import Node
 from ..kernels.loop import Step, Store
 from ..kernels.loop_order import design_loop
 from ..kernels.others import Instructions

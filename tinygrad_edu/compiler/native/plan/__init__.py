@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from ...engine.ops import linalg
+from ....engine.ops import linalg
+from ...ir.graph import Graph
 from ..fuse import Fused
-from ..graph import Graph
 from ..llvm.machine import Target
 from ..llvm.primitives import cost
 from ..memory import FIRST_PORT, whole

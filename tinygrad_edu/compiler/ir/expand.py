@@ -8,7 +8,7 @@ import numpy as np
 
 from ...engine.op import Array, Op
 from ...engine.ops import elementwise, indexing, linalg, reductions, shapes
-from ..graph import check, has_flags, put, take
+from .graph import check, has_flags, put, take
 
 
 def _require(x: Array, ok: Array, *evidence: Array, error: Any) -> Array:

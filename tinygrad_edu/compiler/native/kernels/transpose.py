@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from ..graph import Shape
+from ...ir.graph import Shape
 from ..llvm.builder import Function, Int
 from ..llvm.machine import Target
 from ..llvm.vectors import DType, Pointer, Vector

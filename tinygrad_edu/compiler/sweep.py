@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.context import thread
-from ..memory import address, aligned
-from .native import sweeper
+from ..engine.context import thread
+from .native.memory import address, aligned
+from .native.run.entries import sweeper
 from .replay import MISS, Replay
 
 NDArray = np.ndarray[Any, Any]

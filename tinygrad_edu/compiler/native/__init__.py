@@ -1,0 +1,1 @@
+"""The back end: fuse, plan, write LLVM, and run."""
