@@ -142,6 +142,11 @@ class Compiled:
         self._keep([replay for replay in self.replays if dead not in replay.borrowed])
         self._refusals = [refusal for refusal in self._refusals if dead not in refusal.borrowed]
 
+    def release(self) -> None:
+        """Free the replays' working memory until they next run. Their code stays."""
+        for replay in self.replays:
+            replay.program.release()
+
     def _home(self) -> tuple[str, int]:
         code = getattr(inspect.unwrap(self.function), "__code__", None)
         return (

@@ -43,6 +43,7 @@ class Program:
         self.bound: list[Any] = [object()] * ports  # for each port, the Value's buffer when it was last bound
 
         self._code = machine.load(emitted.text, target)
+        self._arena_bytes = emitted.arena_bytes
         self._arrays = {ARENA: aligned((emitted.arena_bytes,), np.uint8), **emitted.constants}
         self._callbacks = _Callbacks(planned.callbacks)
         self.table = np.zeros(FIRST_PORT + ports + len(emitted.constants), np.uintp)
@@ -63,6 +64,9 @@ class Program:
         A buffer that will be written is first replaced by one that is only lent to the Value: graphs and
         users take copies of such a buffer, so they never see it change.
         """
+        if ARENA not in self._arrays:
+            self._arrays[ARENA] = aligned((self._arena_bytes,), np.uint8)
+            self.table[ARENA] = address(self._arrays[ARENA])
         for (port, field, like, written), value in zip(bindings, values):
             buffer = getattr(value, field)
             if buffer is self.bound[port]:
@@ -77,6 +81,13 @@ class Program:
             self.point(port, np.asarray(buffer, order="C"))
             self.bound[port] = buffer
         return True
+
+    def release(self) -> None:
+        """Free the arena. Unbinding the ports sends the next run through `bind`, which makes a new one."""
+        with self.lock:
+            if any(type(buffer) is not object for buffer in self.bound):
+                self.bound[:] = [object()] * self.ports
+                del self._arrays[ARENA]
 
     def raise_if_interrupted(self) -> None:
         error, self._callbacks.interruption = self._callbacks.interruption, None
