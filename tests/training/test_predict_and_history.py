@@ -1,3 +1,7 @@
+import functools
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pytest
@@ -14,6 +18,50 @@ def test_predict_runs_in_eval_mode_and_changes_nothing(batch_size):
     assert type(predictions) is np.ndarray and all(module.training for module in model.modules())
     assert_same(state(model), before)
     np.testing.assert_allclose(predictions, model.eval()(x).numpy(), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [lambda net: lambda x: net(x), lambda net: net.forward, functools.partial, tg.jit],
+    ids=["lambda", "method", "partial", "jit"],
+)
+def test_predict_reaches_a_wrapped_model(wrap):
+    (x, _), (model, _) = data(), network()
+    wrapped = wrap(model)
+    with tg.no_grad():
+        for _ in range(3):  # jit now has a recording in training mode, which must not serve
+            wrapped(tg.Value(x, requires_grad=False))
+    before, answers = state(model), [tg.predict(wrapped, x) for _ in range(3)]
+    assert_same(state(model), before)
+    with tg.no_grad():
+        wrapped(tg.Value(x, requires_grad=False))
+    assert state(model)["1.num_batches_tracked"] == 4
+    model.load_state_dict(before)
+    np.testing.assert_allclose(answers, [model.eval()(x).numpy()] * 3, atol=1e-12)
+
+
+def test_eval_mode_is_for_the_predicting_thread_alone():
+    (x, _), (model, _), meeting = data(), network(), threading.Barrier(5, timeout=30)
+
+    def waiting(x):
+        meeting.wait()
+        meeting.wait()
+        return model(x)
+
+    with ThreadPoolExecutor(4) as pool:
+        answers = [pool.submit(tg.predict, waiting, x) for _ in range(4)]
+        meeting.wait()
+        meanwhile = [module.training for module in model.modules()]
+        meeting.wait()
+    assert all(meanwhile) and all(module.training for module in model.modules())
+    assert all(np.array_equal(answer.result(), model.eval()(x).numpy()) for answer in answers)
+
+
+def test_a_mode_set_during_predict_lasts_for_that_call():
+    dropout, ones = nn.Dropout().eval(), np.ones(100)
+    assert set(tg.predict(lambda x: dropout.train()(x), ones)) == {0, 2} and not dropout.training
+    dropout.train()
+    assert set(tg.predict(lambda x: dropout.train().eval()(x), ones)) == {1} and dropout.training
 
 
 def test_predict_keeps_no_graph_and_hands_over_batches():

@@ -60,13 +60,14 @@ class Recorder:
 class State:
     """One thread's settings."""
 
-    __slots__ = ("deriving", "grad_enabled", "recorder", "scope", "sealed", "transforms")
+    __slots__ = ("deriving", "evaluating", "grad_enabled", "recorder", "scope", "sealed", "transforms")
 
     def __init__(self) -> None:
         self.grad_enabled = True
         self.deriving = False  # inside a derivative rule, where Values behave exactly as arrays do
         self.sealed = False  # inside a user's rule that is being differentiated, and may not take numbers out
         self.transforms = 0  # how many calls of `grad` and its kin are under way
+        self.evaluating: tuple[Any, ...] | None = None  # see nn/modes.py
         self.recorder: Recorder | None = None
         self.scope: Any = None  # the module call under way, which new nodes remember for drawings
 

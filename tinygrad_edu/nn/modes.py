@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from ..engine import no_grad
+from ..engine.context import setting
 from .module import Module
 
 
@@ -22,11 +23,13 @@ def modes_kept(model: Any) -> Iterator[None]:
 
 
 @contextmanager
-def evaluating(model: Any) -> Iterator[None]:
-    """Eval mode and no graph, for the length of a `with` block."""
-    with modes_kept(model), no_grad():
-        if isinstance(model, Module):
-            model.train(False)
+def evaluating() -> Iterator[None]:
+    """Eval mode and no graph, for every module that this thread calls in the `with` block.
+
+    No module is changed: `Module.training` asks the thread. So it does not matter how a model is wrapped,
+    or what other threads do with it. The thread keeps the modules that `train()` has switched back on.
+    """
+    with setting(evaluating=()), no_grad():
         yield
 
 

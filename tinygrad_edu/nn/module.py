@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..engine import Value
-from ..engine.context import thread
+from ..engine.context import peek, thread
 from ..engine.habits import NO_DEVICES, advise
 from ..engine.op import Array
 from ..engine.state import assign, assign_grad, read, read_grad
@@ -85,11 +85,11 @@ class Module:
     A subclass may define `__call__` in place of `forward`, and its own `parameters`, as micrograd's do.
     """
 
-    training: bool
+    _training: bool
 
     def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
-        module.training = True  # set here, so that no subclass has to call `super().__init__()`
+        module._training = True  # set here, so that no subclass has to call `super().__init__()`
         return module
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -171,6 +171,22 @@ class Module:
         for p in self.parameters():
             assign_grad(p, None)
 
+    @property
+    def training(self) -> bool:
+        """Whether dropout and batch statistics are on. `predict` has them off, for its thread alone."""
+        switched_on = thread.state.evaluating
+        return self._training if switched_on is None else any(module is self for module in switched_on)
+
+    @training.setter
+    def training(self, mode: bool) -> None:
+        state = thread.state
+        if state.evaluating is None:
+            self._training = mode
+        elif mode != self.training:  # this too lasts only for the call
+            peek("Switching a module's mode during an evaluation")
+            others = tuple(module for module in state.evaluating if module is not self)
+            state.evaluating = (*others, self) if mode else others
+
     def train(self, mode: bool = True) -> Self:
         """Switch dropout and batch statistics on, here and in every module inside."""
         if not isinstance(mode, bool | np.bool_):
@@ -204,9 +220,7 @@ class Module:
 
     def extra_repr(self) -> str:
         """The settings shown in brackets after the name. By default, the plain attributes."""
-        return ", ".join(
-            f"{name}={x!r}" for name, x in vars(self).items() if name != "training" and _is_setting(name, x)
-        )
+        return ", ".join(f"{name}={x!r}" for name, x in vars(self).items() if _is_setting(name, x))
 
     def __repr__(self) -> str:
         return "\n".join(_outline(self, ()))

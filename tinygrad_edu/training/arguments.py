@@ -70,7 +70,7 @@ def check_batch_norm(model: Any, x: NDArray, size: int) -> None:
                 f"{type(module).__name__} cannot normalise a single row. Use batch_size={better}."
             )
 
-    with evaluating(model), watching(check):
+    with evaluating(), watching(check):
         model(as_value(x[:2]))
 
 

@@ -23,7 +23,7 @@ def predict(model: Callable[[Value], Any], x: Any, batch_size: int | None = None
     check_model(model)
     x = as_rows(x, "x")
     size = len(x) if batch_size is None else count("batch_size", batch_size)
-    with evaluating(model):
+    with evaluating():
         return in_batches(lambda rows: output_of(model, rows), x, size)
 
 
@@ -45,6 +45,6 @@ def _one_array(output: Any) -> NDArray:
     if isinstance(output, tuple | dict):
         raise TypeError(
             "The model returns several outputs, and predictions are one array. "
-            "Pick one, as in lambda x: model(x)[0], after model.eval()."
+            "Pick one, as in lambda x: model(x)[0]."
         )
     return np.asarray(output)

@@ -42,7 +42,7 @@ class Scorer:
         """Add one epoch's figures to `history`."""
         if not (self.held_out or self.metrics):
             return
-        with evaluating(self.steps.model):
+        with evaluating():
             if self.held_out:
                 history.val_loss.append(self._loss(*self.held_out))
             for prefix, data in (("", self.data), ("val_", self.held_out)):

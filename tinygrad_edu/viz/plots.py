@@ -66,7 +66,7 @@ def decision_boundary(model: Callable[[Any], Any], x: Any, y: Any, *, ax: Axes |
 
 
 def _outputs(model: Callable[[Any], Any], grid: Array) -> Array:
-    with evaluating(model):
+    with evaluating():
         scores = np.asarray(model(grid), dtype=float)
     if scores.shape[:1] != grid.shape[:1]:
         raise ValueError(f"The model must give one row per point, but {grid.shape} gave {scores.shape}.")

@@ -37,7 +37,7 @@ class Recording:
         self.arguments = Arguments(args, kwargs, self.tape, self.source, when_gone)
         self.outside = Guards(self.source)
         self.outside.line = line
-        self._grad_enabled = thread.state.grad_enabled
+        self._grad_enabled, self._evaluating = thread.state.grad_enabled, thread.state.evaluating
         try:
             self.result = self._run(function, line)
         finally:
@@ -86,6 +86,7 @@ class Recording:
         it, reached = self.source.name, [x for x in self._reached.values() if isinstance(x, Value)]
         tests = [*self.arguments.tests, *self.arguments.identity_tests(reached)]
         tests.append(f"state.grad_enabled is {self._grad_enabled}")
+        tests.append(f"state.evaluating is {it(self._evaluating)}")
         tests += [guard.test for guard in sorted(self.outside.all.values(), key=lambda guard: guard.slow)]
         for value, had in self.tape.had_grad.items():
             v = self.name(value)
