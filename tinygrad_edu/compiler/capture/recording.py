@@ -9,12 +9,13 @@ from typing import Any
 from ...engine.context import setting, thread
 from ...engine.storage import BLANK
 from ...engine.value import Value
+from ..ir.graph import PURE
 from .arguments import Arguments
 from .guards import Guards, Line
 from .results import Results
 from .source import Source, is_instance
 from .stand_in import StandIn, without_stand_ins
-from .tape import PURE, Tape
+from .tape import Tape
 from .watch import Watch
 
 

@@ -16,11 +16,10 @@ from ...engine.methods import NO_OPTIONS
 from ...engine.op import Array, Op, Options
 from ...engine.value import Value, births
 from ..ir.expand import EXPANSIONS
-from ..ir.graph import Graph, Node, check, constant, put, take
+from ..ir.graph import PURE, Dataflow, Node, constant
 from .stand_in import Caller, Gradient, Owner, StandIn, without_stand_ins
 
 MOST_OPS = 2_000_000
-PURE = {*ops.ALL.values(), check, take, put}  # a user's op might draw random numbers, so it always runs
 
 
 class JitError(RuntimeError):
@@ -56,7 +55,7 @@ class Tape(Recorder):
     """
 
     def __init__(self, strict: bool) -> None:
-        self.graph, self.strict = Graph(), strict
+        self.graph, self.strict = Dataflow(), strict
         self.failure: tuple[str, str, int] | None = None  # what could not be followed, in which file and line
         self.ports: list[Place | None] = []  # `None` for an array argument or a result
         self.had_grad: dict[Value, bool] = {}

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...engine.op import Array, Op, Options
-from ...engine.ops import indexing, shapes
+from ...engine.ops import ALL, indexing, shapes
 
 Shape = tuple[int, ...]
 
@@ -17,6 +17,7 @@ Shape = tuple[int, ...]
 check = Op("check", lambda ok: ok, None)  # stops the program unless the scalar `ok` is true
 take = Op("take", lambda x, rows: x[rows], None)  # (p, r), (n,) → (n, r)
 put = Op("put", lambda x, rows, shape: indexing.scatter(x, rows, key=(indexing.ARRAY,), shape=shape), None)
+PURE = {*ALL.values(), check, take, put}  # a user's op might draw random numbers, so it always runs
 
 
 class Node:
@@ -60,7 +61,7 @@ def constant(data: Array) -> Node:
 
 
 @dataclass
-class Graph:
+class Dataflow:
     """Nodes in an order in which they can run. A port is a numbered buffer that is read, written, or both."""
 
     nodes: list[Node] = field(default_factory=list)

@@ -9,17 +9,15 @@ import numpy as np
 from ...engine.op import Op, Options
 from ...engine.ops import elementwise as ew
 from ...engine.ops import indexing, linalg, reductions, shapes
-from ..capture.tape import PURE
-from ..native.llvm.primitives import is_elementwise
-from .graph import Graph, Node, Shape, check, constant
+from .graph import PURE, Dataflow, Node, Shape, check, constant
 
 LONG_SUM = 4096  # terms
 
 
-def simplify(graph: Graph) -> Graph:
+def simplify(graph: Dataflow) -> Dataflow:
     """Rewrite each node by the rules below, compute nothing twice, and drop what nothing needs."""
     if _is_huge_and_scalar(graph):
-        return Graph(_needed(graph.nodes, graph.writes), graph.reads, graph.writes, graph.lasting)
+        return Dataflow(_needed(graph.nodes, graph.writes), graph.reads, graph.writes, graph.lasting)
     rewriter = _Rewriter()
     new: dict[Node, Node] = {}
 
@@ -32,10 +30,10 @@ def simplify(graph: Graph) -> Graph:
         args = tuple([new.get(arg) or renewed(arg) for arg in node.args])
         new[node] = rewriter.make(node.op, args, node.options, node.shape, node.dtype)
     writes = {port: new.get(node) or renewed(node) for port, node in graph.writes.items()}
-    return Graph(_needed(rewriter.nodes, writes), graph.reads, writes, graph.lasting)
+    return Dataflow(_needed(rewriter.nodes, writes), graph.reads, writes, graph.lasting)
 
 
-def _is_huge_and_scalar(graph: Graph) -> bool:
+def _is_huge_and_scalar(graph: Dataflow) -> bool:
     """Rewriting an op takes a thousand times as long as running it on a scalar, and seldom removes it."""
     return len(graph.nodes) > max(20_000, sum(node.size for node in graph.nodes if node.shape))
 
@@ -79,7 +77,8 @@ class _Rewriter:
             return node
         key = (op, args, shape, repr(options)) if options else (op, args, shape)
         if key not in self._known:
-            simpler = self._elementwise(node) if is_elementwise(node) else self._structural(node)
+            pointwise = op.kind == "elementwise" or op in (ew.where, ew.astype)
+            simpler = self._elementwise(node) if pointwise else self._structural(node)
             if simpler is None:
                 self.nodes.append(node)
             self._known[key] = simpler or node

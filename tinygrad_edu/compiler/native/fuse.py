@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 
 from ...engine.ops import elementwise
-from ..ir.graph import Graph, Node, Shape, statement
+from ..ir.graph import Dataflow, Node, Shape, statement
 from .llvm.primitives import is_elementwise, is_reduction
 
 MOST_PER_GROUP = 64  # LLVM's time grows faster than a function's length
@@ -26,7 +26,7 @@ class Group:
 
 @dataclass
 class Fused:
-    graph: Graph
+    graph: Dataflow
     groups: list[Group]
     stored: set[Node]  # nodes that are needed outside their group. The others only ever live in registers.
     is_long: bool
@@ -39,7 +39,7 @@ class Fused:
         return "\n".join(lines)
 
 
-def fuse(graph: Graph) -> Fused:
+def fuse(graph: Dataflow) -> Fused:
     """Go backward, and let each elementwise node join the loop of its first user if the shapes agree."""
     graph = _with_own_writers(graph)
     interpreted = sum(not node.shape for node in graph.nodes) > MOST_SCALARS
@@ -77,7 +77,7 @@ def _has_room(group: Group, is_long: bool) -> bool:
     return len(group.nodes) < (3 if is_long and math.prod(group.loop or ()) < 2048 else MOST_PER_GROUP)
 
 
-def _with_own_writers(graph: Graph) -> Graph:
+def _with_own_writers(graph: Dataflow) -> Dataflow:
     """Add copies, so that every written port has a node of its own that is really computed."""
     nodes, writes, taken = list(graph.nodes), {}, set()
     for port, node in graph.writes.items():
@@ -88,4 +88,4 @@ def _with_own_writers(graph: Graph) -> Graph:
             nodes.append(node)
         taken.add(node)
         writes[port] = node
-    return Graph(nodes, graph.reads, writes, graph.lasting)
+    return Dataflow(nodes, graph.reads, writes, graph.lasting)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ....engine.ops import linalg
-from ...ir.graph import Graph
+from ...ir.graph import Dataflow
 from ..fuse import Fused
 from ..llvm.machine import Target
 from ..llvm.primitives import cost
@@ -41,7 +41,7 @@ def plan(fused: Fused, ports: int, target: Target) -> Plan:
     return planner.plan
 
 
-def _cycles(graph: Graph) -> float:
+def _cycles(graph: Dataflow) -> float:
     """A rough count, at 16 multiply-adds or simple ops a cycle."""
     tensors = (node for node in graph.nodes if node.shape and not node.is_view)
     return sum(x.size * (x.args[0].shape[-1] if x.op is linalg.matmul else cost(x.op)) for x in tensors) / 16

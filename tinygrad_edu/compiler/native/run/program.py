@@ -12,7 +12,7 @@ import numpy as np
 
 from ....engine.storage import LENT
 from ....engine.value import Value
-from ...ir.graph import Graph, Node
+from ...ir.graph import Dataflow, Node
 from ...ir.simplify import simplify
 from ..emit import emit
 from ..fuse import fuse
@@ -33,7 +33,7 @@ class Binding(NamedTuple):
 
 
 class Program:
-    def __init__(self, recorded: Graph, ports: int) -> None:
+    def __init__(self, recorded: Dataflow, ports: int) -> None:
         target = machine.host()
         planned = plan(fuse(simplify(recorded)), ports, target)
         emitted = emit(planned)
