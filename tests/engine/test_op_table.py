@@ -121,6 +121,7 @@ CALLS = {
     "cofactors": (lambda op, a: op(a), SQUARE),
     "log_abs_det": (lambda op, a: op(invertible(a)), SQUARE),
     "cholesky": (lambda op, a: op(invertible(a)), SQUARE),
+    "padding_idx": (lambda op, x: op(x, np.array([True, False])), shaped("n 2")),
     "hardtanh": (lambda op, x: op(x, low=-1.0, high=2.0), values()),
     "elu": (lambda op, x, alpha: op(x, alpha=alpha), values(), one_of(1.0, 0.3)),
     "mean_squared_error": (lambda op, x, y: op(x, y), shaped("n 2, n 2")),

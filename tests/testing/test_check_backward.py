@@ -1,5 +1,7 @@
 """Backward passes written by hand, as students hand them in."""
 
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import strategies as st
@@ -124,3 +126,18 @@ def test_a_threshold_that_both_branches_leave_out():
     with pytest.raises(GradientError) as caught:
         check_backward(huber, lambda grad, x: grad * (x * (abs(x) < 1) + np.sign(x) * (abs(x) > 1)), values())
     assert abs(caught.value.inputs[0][caught.value.index]) == 1
+
+
+def test_a_nan_at_a_kink():
+    with pytest.raises(GradientError, match="kink") as caught:
+        check_backward(abs, lambda grad, x: grad * x / abs(x), values())
+    assert caught.value.inputs[0][caught.value.index] == 0
+
+
+@pytest.mark.parametrize(
+    "homework", [(np.sin, lambda grad, x: sys.exit()), (lambda x: sys.exit(), lambda grad, x: grad)]
+)
+def test_an_answer_that_exits(homework):
+    with pytest.raises(GradientError, match=r"sys\.exit") as caught:
+        check_backward(*homework, values())
+    assert caught.value.inputs

@@ -163,3 +163,13 @@ def test_a_tiny_slope_lost_between_contributions_that_cancel():
         return (1e-80 * x).sum() + nothing.sum()
 
     assert gradcheck(f, [0.3, -1.2])
+
+
+@pytest.mark.parametrize("order", [1, 2])
+def test_the_padding_row_of_an_embedding(order):
+    tokens, layer = np.array([[0, 2], [1, 0]]), tg.nn.Embedding(3, 2, padding_idx=0)
+    gradcheck(layer, tokens, order=order)
+    gradcheck(layer, np.array([0]), order=order)
+    gradcheck(lambda: (layer(tokens) @ layer.weight.T).tanh(), order=order)
+    gradcheck(lambda w: F.embedding(tokens, w.tanh(), -1) ** 2, np.ones((3, 2)), order=order)
+    gradcheck(tg.nn.Sequential(tg.nn.Embedding(90, 4, 1), tg.nn.Linear(4, 2)), tokens, order=order)

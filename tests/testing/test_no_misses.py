@@ -1,6 +1,7 @@
 """Wrong gradients fail, and the error says where and why."""
 
 import pickle
+import sys
 
 import numpy as np
 import pytest
@@ -186,3 +187,63 @@ def test_the_functions_own_errors_pass_through():
 def test_misuse(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         mistake()
+
+
+SHALLOW = {
+    "log": (np.log, lambda x: 1 / x),
+    "sqrt": (np.sqrt, lambda x: 0.5 / np.sqrt(x)),
+    "reciprocal": (lambda x: 1 / x, lambda x: -1 / x**2),
+}
+
+
+@pytest.mark.parametrize("name", SHALLOW)
+@pytest.mark.parametrize("x", [1e5, 3e8, 1e12, 1e30])
+@pytest.mark.parametrize("factor", [-1, 0, 1.01])
+def test_a_shallow_slope_at_a_large_input(name, x, factor):
+    function, slope = SHALLOW[name]
+    op = Op(name, function, lambda grad, out, x: factor * grad * slope(x))
+    assert failure(gradcheck, op, x).op is op
+
+
+def test_a_shallow_slope_where_a_function_saturates():
+    op = Op("negated", np.tanh, lambda grad, out, x: grad * (out * out - 1))
+    assert failure(gradcheck, op, 12.0).op is op
+
+
+@pytest.mark.parametrize(
+    ("function", "slope", "point"),
+    [
+        (abs, lambda out, x: x / out, [2.0, 0.0]),
+        (lambda x: np.maximum(x, 0), lambda out, x: out / x, 0.0),
+        (lambda x: abs(x - 1) + x * x, lambda out, x: np.where(x == 1, np.inf, np.sign(x - 1) + 2 * x), 1.0),
+        (np.linalg.norm, lambda out, x: x / out, [0.0, 0.0, 0.0]),
+    ],
+)
+def test_a_gradient_that_is_not_finite_at_a_kink(function, slope, point):
+    op = Op("kinked", function, lambda grad, out, x: grad * slope(out, x))
+    error = failure(gradcheck, op, point)
+    assert error.op is op and not np.isfinite(error.actual) and "kink" in str(error)
+
+
+def test_code_that_exits():
+    op = Op("quits", np.sin, lambda grad, out, x: sys.exit())
+    assert failure(gradcheck, op, 1.0).op is op
+    assert "sys.exit(3)" in str(failure(check_gradients, lambda x: sys.exit(3), values()))
+
+
+def test_a_mistake_beside_a_padding_row():
+    layer = tg.nn.Embedding(3, 2, padding_idx=0)
+    assert failure(gradcheck, lambda: CUBE(layer(np.array([0, 2])))).index[0] == 2
+    assert "detach()" in str(failure(gradcheck, lambda: layer(np.array([0, 2])) * layer.weight[1].detach()))
+
+
+@pytest.mark.parametrize(
+    ("op", "x"),
+    [
+        (sine(lambda x: -np.cos(x)), 3e8),
+        (sine(np.zeros_like), 3e8),
+        (Op("pole", np.reciprocal, lambda grad, out, x: grad * out**2), 1e-6),
+    ],
+)
+def test_long_steps_that_span_waves_or_a_pole(op, x):
+    assert failure(gradcheck, op, x).op is op

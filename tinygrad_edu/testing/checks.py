@@ -134,7 +134,7 @@ class BackwardFailed(Exception):
 def crash(error: Exception, inputs: tuple[Any, ...], op: Op | None = None) -> GradientError:
     """The report of a backward pass that raised `error`."""
     if isinstance(error, GradientError):
-        error.inputs = plain(inputs)
+        error.inputs, error.op = plain(inputs), op
         return error
     who = f"The derivative of the op {op.name!r}" if op else "The backward pass"
     return GradientError(f"{who} raised {type(error).__name__}: {error}", plain(inputs), op=op)
@@ -148,7 +148,7 @@ def report(
     which = int(np.searchsorted(np.cumsum([x.size for x in subject.variables]), place, side="right"))
     place -= sum(x.size for x in subject.variables[:which])
     index = tuple(map(int, np.unravel_index(place, subject.variables[which].shape)))
-    more.setdefault("hint", likely_mistake(found.expected, found.actual))
+    more.setdefault("hint", likely_mistake(found.expected, found.actual, found.kink))
     return GradientError(
         summary,
         plain(inputs),
@@ -178,8 +178,8 @@ def _judged(subject: Graph, comparison: Comparison, inputs: tuple[Any, ...], ord
         ):
             summary = f"The gradient turns {found.actual} in the derivative of the op {op.name!r}."
             more["hint"] = (
-                "The function as a whole is smooth here, but that op overflows or is at the edge of its "
-                "domain. Rewrite the formula so that it is not."
+                "The function as a whole has finite slopes here, but that op overflows or is at the edge of "
+                "its domain. Rewrite the formula so that it is not."
             )
         else:
             summary = "The gradient is wrong, although no op's derivative is: part of it never arrives."
@@ -191,4 +191,4 @@ def _judged(subject: Graph, comparison: Comparison, inputs: tuple[Any, ...], ord
         if not np.array_equal(comparison.x, joined(subject.variables), equal_nan=True):
             summary += " This shows right beside these inputs, where the function is smooth."
         raise report(summary, subject, found, inputs, order=order, op=op, **more)
-    return bool(comparison.confirmed or not comparison.x.size)
+    return bool(comparison.confirmed or comparison.x.size == subject.held.size)

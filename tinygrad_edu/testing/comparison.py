@@ -38,13 +38,17 @@ class Line(NamedTuple):
 
 
 class Mismatch(NamedTuple):
-    """A wrong slope along `line`. It is `isolated` if the slopes right beside the point are fine."""
+    """A wrong slope along `line`. It is `isolated` if the slopes right beside the point are fine.
+
+    At a `kink`, `expected` lies midway between the slopes on either side.
+    """
 
     line: Line
     upstream: Array
     expected: float
     actual: float
-    isolated: bool
+    isolated: bool = False
+    kink: bool = False
 
 
 class Comparison:
@@ -74,6 +78,9 @@ class Comparison:
         shift = side * self.rng.uniform(1e-4, 1e-3, self.x.size)
         x = np.where(self.x == 0, shift, self.x * (1 - shift))
         x[list(keep)] = self.x[list(keep)]
+        return self._at(x)
+
+    def _at(self, x: Array) -> Comparison | None:
         try:
             return Comparison(self.subject, x, self.rng)
         except Exception:  # the function refuses that point
@@ -85,6 +92,7 @@ class Comparison:
 
     def _lines(self) -> Iterator[Line]:
         movable, claimed = np.isfinite(self.x), np.isfinite(self.gradients).all(0)
+        movable[self.subject.held] = False
         if not self.defined.all():
             movable &= claimed  # a NaN that comes from a NaN output is nobody's fault
         if self.x.size <= ELEMENTWISE_LIMIT:
@@ -120,8 +128,9 @@ class Comparison:
             slopes, blur = (right + left).sum(1) / 2, self.noises / step
             slack = TOLERANCE * abs(right + left).max(1, initial=0) / 2
             agree = (abs(slopes - claims) < slack) & (blur < 30 * slack)
-            smooth = abs((right - left).sum(1)) < 1e-3
-            both_zero = (np.maximum(abs(slopes), abs(claims)) <= blur) & (blur < 1e-6) & smooth
+            # Any slope hides in the blur of a short step. Zero is what even a long step could not show.
+            flat = (abs(slopes) <= blur) & (abs((right - left).sum(1)) < 1e-3) & (step >= 1e-6 * line.large)
+            both_zero = flat & (abs(claims) <= 1e3 * self.noises / line.large) & (blur < 1e-6)
             if np.isfinite(slopes).all() and (agree | both_zero).all():
                 return True
         return False
@@ -136,16 +145,22 @@ class Comparison:
             terms = np.where(upstreams == 0, 0, upstreams * self._rise(line, (-1) ** side * steps[k]))
             rises[:, side, k], largest[:, side, k] = terms.sum(1), abs(terms).max(1, initial=0)
 
+        # At a huge or tiny input, a slope that was left out can pass for one that rounding hides.
+        unclaimed = not line.along(self.gradients).any()
+        missing = unclaimed and line.large / line.small > 1e3 and self._wrong_near_one(line)
         for row, upstream in enumerate(upstreams):
             gradient, noise = self.subject.gradient(self.x, upstream)
             slopes, claim = Slopes(steps, rises[row], largest[row], noise), float(line.along(gradient))
             if np.isfinite(claim):
-                found = slopes.contradict(claim)
-                if found and (mismatch := self._weighed(line, upstream, claim, found)):
-                    return mismatch
+                # With no claim at all, the outputs that stand still would only add their rounding.
+                for found in () if unclaimed and row >= 2 else slopes.contradictions(claim, missing):
+                    if mismatch := self._weighed(line, upstream, claim, found):
+                        return mismatch
             # A zero in the upstream gradient can meet another output's infinity, and that NaN is our doing.
-            elif upstream.all() and (found := slopes.smooth()):
-                return Mismatch(line, upstream, found.slope, claim, isolated=False)
+            elif upstream.all() and (smooth := slopes.smooth()):
+                return Mismatch(line, upstream, smooth.slope, claim)
+            elif upstream.all() and (sides := slopes.kink()):
+                return Mismatch(line, upstream, sum(sides) / 2, claim, kink=True)
         self.confirmed += slopes.confirm(claim)
         return None
 
@@ -161,9 +176,9 @@ class Comparison:
         """Whether the contradiction stands, in view of the claims on either side of the point."""
         gap = claim - found.slope
         flat = abs(found.slope) <= SAFETY * found.error
-        if flat and abs(claim) < 1e-10 * np.fmax.reduce(abs(self.gradients), axis=None, initial=1):
+        if flat and abs(claim) < 1e-10 * np.fmax.reduce(abs(self.gradients), None, initial=1 / line.large):
             return None  # what rounding leaves of terms that cancel
-        if claim == 0 and max(line.large, abs(found.slope)) > 1e10:
+        if claim == 0 and max(line.large, abs(found.slope)) > 1e10 and not self._wrong_near_one(line):
             return None  # floats are too far apart here to show the flat steps of a staircase
 
         # A difference quotient is the true slope somewhere within its step (the mean value theorem).
@@ -172,12 +187,19 @@ class Comparison:
         pairs = np.array([[self._claim(line, t, upstream) for t in (offset, -offset)] for offset in offsets])
         gaps = pairs.mean(1) - found.slope  # in the mean of a pair, the curvature cancels
         if not (gaps / gap < 0.4).any():
-            return Mismatch(line, upstream, found.slope, claim, isolated=False)
+            return Mismatch(line, upstream, found.slope, claim)
         # Or at this point alone, as when `x < 1` and `x > 1` leave out 1. Thresholds are round numbers.
         x = self.x[line.places]
         if x.size == 1 and x.round(3) == x and (abs(np.append(gaps, [1e3 * found.error]) / gap) < 0.01).all():
             return Mismatch(line, upstream, found.slope, claim, isolated=True)
         return None
+
+    def _wrong_near_one(self, line: Line) -> bool:
+        """Whether a claim of zero is also wrong at an input of ordinary size, where floats hide nothing."""
+        x, place = self.x.copy(), line.places[0]
+        x[place] = np.copysign(0.7390851, x[place])  # no round number, so on no edge of a step
+        other = None if x[place] == self.x[place] else self._at(x)
+        return bool(other and other._examine(other._element(place)))
 
     def _claim(self, line: Line, t: float, upstream: Array) -> float:
         try:
@@ -187,7 +209,7 @@ class Comparison:
 
     def _persists(self, found: Mismatch) -> bool:
         """False for a coincidence among the other inputs, such as two kinks that happen to cancel."""
-        if np.isfinite(found.actual) and not found.isolated:
+        if found.kink or (np.isfinite(found.actual) and not found.isolated):
             return True
         nudged = (self.nudged(side, keep=found.line.places) for side in (1, -1))
         nearby = [other for other in nudged if other and np.array_equal(other.defined, self.defined)]

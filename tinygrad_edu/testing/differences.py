@@ -6,6 +6,7 @@ A step is trusted as far as its neighbours on the ladder, and the two sides, agr
 """
 
 import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -68,17 +69,24 @@ class Slopes:
         (found,) = np.nonzero(self.error < TOLERANCE * (1 + abs(self.slope)))
         return self._sharpest(found[0], found[0]) if found.size else None
 
-    def contradict(self, claim: float) -> Measurement | None:
-        """A measurement that rules `claim` out, unless another one supports it."""
+    def kink(self) -> tuple[float, float] | None:
+        """The slopes to the right and to the left, if there is no doubt of either, and they differ."""
+        gap = abs(self.sides[0] - self.sides[1])
+        (found,) = np.nonzero(self.side_errors.max(0) < TOLERANCE * gap)
+        return (float(self.sides[0, found[-1]]), float(self.sides[1, found[-1]])) if found.size else None
+
+    def contradictions(self, claim: float, suspect: bool) -> Iterator[Measurement]:
+        """The measurements that rule `claim` out. Unless it is `suspect`, one that supports it saves it."""
         if self.drowned:
-            return None
+            return
         against = abs(self.slope - claim) > SAFETY * self.error + self.slack
         runs = np.flatnonzero(np.diff(against, prepend=False, append=False)).reshape(-1, 2)
         for first, end in runs.tolist():
-            found = self._sharpest(first, end - 1)
-            if not self._support(claim, found, first):
-                return found
-        return None
+            # The longest steps may span a pole or many waves, and then the sharpest of all knows better.
+            for start in sorted({first, first + int(self.error[first:end].argmin())}):
+                found = self._sharpest(start, end - 1)
+                if suspect or not self._support(claim, found, first):
+                    yield found
 
     def _support(self, claim: float, found: Measurement, first: int) -> bool:
         """A function can look different from nearer or further off: think of a staircase with tiny steps."""

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -58,8 +60,22 @@ class GradientError(AssertionError):
         return "\n".join([self.args[0], *table, self.hint]).rstrip()
 
 
-def likely_mistake(expected: float, actual: float) -> str:
+@contextmanager
+def no_exit() -> Iterator[None]:
+    """Keep the code under check from ending the program, which would look like a success."""
+    try:
+        yield
+    except SystemExit as exit:
+        raise GradientError(f"The code under check called sys.exit({exit.code!r}).") from exit
+
+
+def likely_mistake(expected: float, actual: float, kink: bool) -> str:
     """What the two slopes suggest, if anything."""
+    if kink:
+        return (
+            "The function has a kink here. Any slope between those on either side will do, but not "
+            f"{actual}, which spreads to every weight. Look for a 0 / 0, as in x / abs(x) for np.sign(x)."
+        )
     if not np.isfinite(actual):
         return f"The function is smooth here, yet its gradient is {actual}."
     if not expected or not actual:

@@ -141,7 +141,9 @@ def _for_all(
         except Exception as error:
             hypothesis.assume(failure is None or type(error) is type(failure))
             failure = error
-            if not isinstance(error, GradientError):
+            if isinstance(error, GradientError):
+                error.inputs = error.inputs or plain(inputs)
+            else:
                 error.add_note(str(GradientError("It was raised for these inputs:", inputs)))
             raise AssertionError from None  # keeps Hypothesis's own notes off the error
         hypothesis.assume(outcomes[-1])

@@ -15,7 +15,8 @@ from ..engine.history import saved_values
 from ..engine.op import Array
 from ..engine.tree import leaves, with_leaves
 from ..engine.value import as_value
-from .errors import GradientError
+from ..nn.functional.layers import skip_padding
+from .errors import GradientError, no_exit
 from .sandbox import Sandbox
 
 Name = int | str  # an argument's position or a parameter's name
@@ -52,6 +53,7 @@ class Subject:
 
     variables: list[Array]
     names: list[Name]
+    held: Array = np.empty(0, int)  # the elements that get no gradient by design
 
     def split(self, x: Array) -> list[Array]:
         """A vector as one array for each variable."""
@@ -86,6 +88,7 @@ class Graph(Subject):
         parts = parted(upstream, self.results)
         return parts[0] if len(parts) == 1 else tuple(parts)
 
+    @no_exit()
     def pull(
         self, variables: list[Value], outputs: list[Value], upstreams: list[Any], recall: Any = saved_by
     ) -> dict[Value, Array]:
@@ -136,11 +139,23 @@ class Function(Graph):
             sandbox.keep(p)
             self.variables.append(sandbox.data[p])
             self.names.append(names.get(p) or p.label or f"a Value of shape {p.shape} that the function uses")
+        if any(node.op is skip_padding for node in nodes):
+            self.held = self._padding()
+
+    def _padding(self) -> Array:
+        """The elements that make up an embedding's row `padding_idx`, which is not trained on purpose."""
+        variables, outputs = self.run(joined(self.variables))
+        nodes = [node for node in ancestors(*outputs, since=self.sandbox.start) if node.op is skip_padding]
+        rng = np.random.default_rng(0)
+        marks = [rng.uniform(1, 2, node.shape) * node.inputs[1].numpy() for node in nodes]
+        reached = self.pull(variables, [node.inputs[0] for node in nodes], marks)
+        return np.flatnonzero(joined([reached.get(v, np.zeros(v.shape)) for v in variables]))
 
     def run(self, x: Array) -> tuple[list[Value], list[Value]]:
         variables, found = self._call(x)
         return variables, [found[i] for i in self.chosen]
 
+    @no_exit()
     def _call(self, x: Array) -> tuple[list[Value], list[Value]]:
         self.sandbox.reset()
         arrays = iter(self.split(x))
@@ -158,7 +173,7 @@ class Derivative(Graph):
     """The backward pass of another subject, as a function of its variables and of its upstream gradient."""
 
     def __init__(self, inner: Graph, upstream: Array) -> None:
-        self.inner, self.sandbox = inner, inner.sandbox
+        self.inner, self.sandbox, self.held = inner, inner.sandbox, inner.held
         self.variables = [*inner.variables, *parted(upstream, inner.results)]
         self.names = [
             *inner.names,
@@ -197,6 +212,7 @@ class Handwritten(Subject):
         parts = parted(upstream, self.results)
         return tuple(parts) if isinstance(self.returned, tuple) else parts[0]
 
+    @no_exit()
     def gradient(self, x: Array, upstream: Array) -> tuple[Array, float]:
         out = self.outputs(x)  # first, since a layer may keep from it what its backward pass needs
         gradient = joined(self._fitting(self.backward(self.nested(upstream), *self._arguments(x))))
@@ -208,6 +224,7 @@ class Handwritten(Subject):
         constants = (_constant(a.numpy() if isinstance(a, Value) else a) for a in self.inputs)
         return [arrays.get(i, constant) for i, constant in enumerate(constants)]
 
+    @no_exit()
     def _call(self, x: Array) -> Any:
         self.sandbox.reset()
         return self.forward(*self._arguments(x))

@@ -81,6 +81,16 @@ def dropout(x: Any, p: float = 0.5, training: bool = True) -> Value:
     return x * (kept * (1 / (1 - p)) if p < 1 else kept)
 
 
+# An op of its own, so that drawings and gradient checks can tell it from a stray detach().
+skip_padding = Op(
+    "padding_idx",
+    lambda rows, padding: rows,
+    lambda grad, out, rows, padding: np.where(padding, 0, grad),
+    None,
+    composite=True,
+)
+
+
 def embedding(indices: Any, weight: Any, padding_idx: int | None = None) -> Value:
     """The rows of `weight` (count, d) at `indices` (...), as (..., d). Row `padding_idx` is not trained."""
     weight = as_floats(weight)
@@ -88,7 +98,7 @@ def embedding(indices: Any, weight: Any, padding_idx: int | None = None) -> Valu
     rows = weight[indices]
     if padding_idx is None:
         return rows
-    return where(indices[..., None] == range(len(weight))[padding_idx], rows.detach(), rows)
+    return skip_padding(rows, indices[..., None] == range(len(weight))[padding_idx])
 
 
 def scaled_dot_product_attention(
