@@ -45,12 +45,16 @@ def printable(label: object) -> str:
 
 
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
+_LONGEST = 2000  # characters: once escaped, more might pass the 16,384 bytes at which Graphviz gives up
 
 
 def text(label: object, *, color: str = INK, size: float = 11, bold: bool = False) -> str:
     """`label` as a piece of a Graphviz HTML-like label, in which it can only ever be text."""
+    shown = printable(label)
+    if len(shown) > _LONGEST:
+        shown = f"{shown[:60]}… ({len(shown):,} characters)"
     # Graphviz expands \N and its kin even here, and refuses a tag with nothing in it.
-    lines = [html.escape(line).replace("\\", "\\\\") or " " for line in printable(label).split("\n")]
+    lines = [html.escape(line).replace("\\", "\\\\") or " " for line in shown.split("\n")]
     body = "<br/>".join(lines)
     return f'<font color="{color}" point-size="{size}">{f"<b>{body}</b>" if bold else body}</font>'
 
