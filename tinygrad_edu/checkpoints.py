@@ -4,8 +4,10 @@ The model's arrays lie under its `state_dict` keys, and the optimizer's under "o
 Everything else is one JSON object in the file's header. docs/checkpoints.md describes the format.
 """
 
+import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,9 +22,12 @@ from .engine.op import Array
 from .nn import Module
 from .optim import Optimizer
 
-VERSION = 1
+VERSION = 2  # version 1 had no checksum
 _HEADER_KEY = "tinygrad_edu"
 _OPTIMIZER = "optimizer/"
+_BLANK = "0" * 64  # stands in for the checksum while it is computed
+_OUR_ENTRY = re.compile(r'{"sha256": "\w{64}", "version": \d+, "metadata": ')
+_DTYPES = {"BOOL": "?"} | {f"{kind}{8 * n}": f"<{kind.lower()}{n}" for kind in "FIU" for n in (1, 2, 4, 8)}
 FilePath = str | os.PathLike[str]
 
 
@@ -38,7 +43,12 @@ def save(path: FilePath, model: Module, optimizer: Optimizer | None = None, meta
     arrays = model.state_dict()
     if taken := [key for key in arrays if key.startswith(_OPTIMIZER) or key == "__metadata__"]:
         raise ValueError(f"The key {taken[0]!r} is reserved in a checkpoint. Rename that part of the model.")
-    header = {"version": VERSION, "metadata": _as_json(metadata, "metadata")}
+    if wide := [key for key, array in arrays.items() if array.dtype.itemsize > 8]:
+        raise TypeError(
+            f"{wide[0]!r} is a longdouble array, and safetensors holds nothing wider than float64. "
+            "Call model.astype(np.float64) before saving."
+        )
+    header = {"sha256": _BLANK, "version": VERSION, "metadata": _as_json(metadata, "metadata")}
     if optimizer is not None:
         state = optimizer.state_dict()
         for number, buffers in state.pop("state").items():
@@ -47,7 +57,8 @@ def save(path: FilePath, model: Module, optimizer: Optimizer | None = None, meta
         header["random"] = random.get_state()
     # safetensors writes an array's memory as it lies, which would scramble a transposed one.
     arrays = {key: np.asarray(array, order="C") for key, array in arrays.items()}
-    _replace(Path(path), serialized(arrays, {_HEADER_KEY: json.dumps(header)}))
+    content = serialized(arrays, {_HEADER_KEY: json.dumps(header)})
+    _replace(Path(path), content.replace(_BLANK.encode(), hashlib.sha256(content).hexdigest().encode(), 1))
 
 
 def load(path: FilePath, model: Module, optimizer: Optimizer | None = None) -> None:
@@ -57,14 +68,13 @@ def load(path: FilePath, model: Module, optimizer: Optimizer | None = None) -> N
     does not fit, nothing changes.
     """
     _check_arguments("load", path, model, optimizer)
-    with _opened(path) as (file, header):
-        keys = [key for key in file.keys() if optimizer or not key.startswith(_OPTIMIZER)]  # noqa: SIM118
-        arrays = {key: _array(file, key) for key in keys}
-        weights = _with_tied_keys(model, {key: arrays[key] for key in keys if not key.startswith(_OPTIMIZER)})
+    with _opened(path) as (tensors, header):
+        weights = {key: _array(key, x) for key, x in tensors.items() if not key.startswith(_OPTIMIZER)}
+        weights = _with_tied_keys(model, weights)
         if optimizer is None:
             model.load_state_dict(weights)
             return
-        state = _optimizer_state(header, arrays, _identity(optimizer, model))
+        state = _optimizer_state(header, tensors, _identity(optimizer, model))
         weights_before, random_before = model.state_dict(), random.get_state()
         try:  # each of the three checks before it changes anything; this makes them one step
             random.set_state(header["random"])
@@ -77,7 +87,7 @@ def load(path: FilePath, model: Module, optimizer: Optimizer | None = None) -> N
 
 
 def load_metadata(path: FilePath) -> Any:
-    """The `metadata` given to `save`, or `None`. It reads no weights, so it can tell which model to build."""
+    """The `metadata` given to `save`, or `None`. It needs no model, so it can tell which one to build."""
     with _opened(path) as (_, header):
         return header.get("metadata")
 
@@ -116,6 +126,8 @@ def _as_json(x: Any, where: str) -> Any:
     """`x` in JSON's types. What would come back as something else is refused."""
     if isinstance(x, np.ndarray | np.generic | Value):
         x = x.tolist()
+    if isinstance(x, np.longdouble):  # which tolist() leaves as it is
+        return float(x)
     if isinstance(x, dict):
         if odd := [key for key in x if not isinstance(key, str)]:
             raise TypeError(
@@ -160,43 +172,57 @@ def _replace(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def _opened(path: FilePath) -> Iterator[tuple[Any, dict[str, Any]]]:
-    """The open file and our part of its header. Whatever is then found wrong with it gets the file's name."""
-    from safetensors import SafetensorError, safe_open
+def _opened(path: FilePath) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    """The file's tensors and our part of its header. What is then found wrong gets the file's name."""
+    from safetensors import SafetensorError, deserialize
 
-    source = Path(path).expanduser()
-    with source.open("rb") as raw:  # for a missing file or a folder, Python's own error is the clearest
-        pickled = raw.read(4) == b"PK\x03\x04"
+    content = Path(path).expanduser().read_bytes()
     try:
-        with safe_open(source, "numpy") as file:
-            text = (file.metadata() or {}).get(_HEADER_KEY)  # PyTorch's files have none
-            header = {"version": VERSION} if text is None else json.loads(text)
-            if header["version"] != VERSION:
-                raise ValueError(
-                    f"It has format version {header['version']}, but only {VERSION} is known. "
-                    "Update tinygrad_edu."
-                )
-            yield file, header
+        yield dict(sorted(deserialize(content))), _checked_header(content)
     except SafetensorError as error:
         advice = (
             "If torch.save wrote it, use safetensors.torch.save_model instead: pickles are never loaded."
-            if pickled
-            else "It may have been cut off, or be another kind of file."
+            if content.startswith(b"PK\x03\x04")
+            else "It may have been cut off or damaged, or be another kind of file."
         )
         raise ValueError(
             f"Cannot load {path}: it is not a whole safetensors file ({error}). {advice}"
         ) from error
-    except (KeyError, TypeError, json.JSONDecodeError) as error:
+    except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
         raise ValueError(f"Cannot load {path}: its header is damaged ({error!r}).") from error
     except ValueError as error:
         raise ValueError(f"Cannot load {path}. {error}") from error
 
 
-def _array(file: Any, key: str) -> Array:
-    dtype = file.get_slice(key).get_dtype()
-    if dtype not in ("F16", "F32", "F64", "BOOL") and dtype[0] not in "IU":
+def _checked_header(content: bytes) -> dict[str, Any]:
+    """Our part of the header, once the checksum has vouched for every byte of the file."""
+    end = 8 + int.from_bytes(content[:8], "little")
+    entries = json.loads(content[8:end]).get("__metadata__") or {}
+    # Our entry is also known by how it starts, so that damage to its key cannot pass for a PyTorch file.
+    ours = [text for key, text in entries.items() if key == _HEADER_KEY or _OUR_ENTRY.match(text)]
+    if not ours:
+        return {}
+    header: dict[str, Any] = json.loads(ours[0])
+    version, checksum = header["version"], header.get("sha256", "")
+    if checksum or version == VERSION:
+        blanked = content.replace(checksum.encode(), _BLANK.encode(), 1)
+        if hashlib.sha256(blanked).hexdigest() != checksum:
+            raise ValueError(
+                f"It is damaged, or was edited: it does not match the checksum of format version {VERSION}. "
+                "Use another copy."
+            )
+    if version not in (1, VERSION):
+        raise ValueError(
+            f"It has format version {version}, but {VERSION} is the latest known. Update tinygrad_edu."
+        )
+    return header
+
+
+def _array(key: str, tensor: dict[str, Any]) -> Array:
+    dtype = tensor["dtype"]
+    if dtype not in _DTYPES:
         raise ValueError(f"{key!r} is of type {dtype}, which is not supported. Convert the model to float32.")
-    return file.get_tensor(key)
+    return np.frombuffer(tensor["data"], _DTYPES[dtype]).reshape(tensor["shape"])
 
 
 def _with_tied_keys(model: Module, weights: dict[str, Array]) -> dict[str, Array]:
@@ -206,7 +232,7 @@ def _with_tied_keys(model: Module, weights: dict[str, Array]) -> dict[str, Array
     return {key: stored[value] for key, value in values.items() if value in stored} | weights
 
 
-def _optimizer_state(header: dict[str, Any], arrays: dict[str, Array], expected: dict[str, Any]) -> Any:
+def _optimizer_state(header: dict[str, Any], tensors: dict[str, Any], expected: dict[str, Any]) -> Any:
     if "optimizer" not in header:
         raise ValueError(
             "It was saved without an optimizer. Use tg.load(path, model) to start from its weights."
@@ -219,8 +245,8 @@ def _optimizer_state(header: dict[str, Any], arrays: dict[str, Array], expected:
                 "For the weights alone, use tg.load(path, model)."
             )
     state: dict[int, dict[str, Array]] = {}
-    for key, array in arrays.items():
+    for key, tensor in tensors.items():
         if key.startswith(_OPTIMIZER):
             _, number, name = key.split("/", 2)
-            state.setdefault(int(number), {})[name] = array
+            state.setdefault(int(number), {})[name] = _array(key, tensor)
     return saved | {"state": state}

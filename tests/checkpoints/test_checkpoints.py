@@ -95,7 +95,71 @@ def test_a_file_of_version_1_still_loads():
     assert tg.load_metadata(fixture) == {"classes": ["cat", "dog"]}
 
 
-@pytest.mark.parametrize("metadata", [None, False, 0, "", '损失\n"', [1, 0.1, None], {"a": {"b": [2**70]}}])
+def test_a_file_of_version_1_keeps_its_encoder_and_resumes():
+    """Release 0.1.0 wrote the file, its features, and these weights after three more steps."""
+    fixture = Path(__file__).with_name("version_1_table.safetensors")
+    about = tg.load_metadata(fixture)
+    x = tg.datasets.TableEncoder.from_state_dict(about["encoder"]).transform(about["rows"])
+    assert_equal(x, np.float32(about["features"]))
+
+    model = nn.Sequential(nn.Linear(x.shape[1], 3), nn.Dropout(0.25), nn.Linear(3, 1)).astype(np.float64)
+    optimizer = optim.Adam(model.parameters())
+    tg.load(fixture, model, optimizer)
+    schedule = optim.StepLR(optimizer, 2, 0.5)
+    for _ in range(3):
+        optimizer.zero_grad()
+        F.mse_loss(model(x), x[:, :1]).backward()
+        optimizer.step()
+        schedule.step()
+    np.testing.assert_allclose(
+        model[2].weight.data, [[0.5605247188477765, -0.4095729881742386, 0.12666353426475982]]
+    )
+
+
+@pytest.mark.parametrize("resuming", [True, False])
+def test_any_one_flipped_bit_is_refused(path, resuming):
+    model = nn.Linear(1, 1)
+    optimizer = optim.SGD(model.parameters(), momentum=0.5) if resuming else None
+    if optimizer:
+        model([1.0]).backward()
+        optimizer.step()
+    tg.save(path, model, optimizer, metadata="é")
+    before = model.state_dict()
+    with path.open("r+b", buffering=0) as file:
+        for position, byte in enumerate(file.read()):
+            for bit in range(8):
+                file.seek(position)
+                file.write(bytes([byte ^ 1 << bit]))
+                with pytest.raises(ValueError, match="damaged"):
+                    tg.load(path, model, optimizer)
+            with pytest.raises(ValueError, match="damaged"):
+                tg.load_metadata(path)
+            file.seek(position)
+            file.write(bytes([byte]))
+    assert_equal(model.state_dict(), before)
+    assert tg.load_metadata(path) == "é"
+
+
+@pytest.mark.parametrize("entries", [None, {"format": "pt"}, {"source": '{"sha256": "ab", "version": 2}'}])
+def test_a_plain_safetensors_file_needs_no_checksum(path, entries):
+    weights, model = network().state_dict(), network()
+    save_file(weights, path, entries)
+    tg.load(path, model)
+    assert_equal(model.state_dict(), weights)
+
+
+@pytest.mark.skipif(np.dtype(np.longdouble).itemsize == 8, reason="longdouble is float64 here")
+def test_longdouble_is_refused_with_a_fix_that_works(path):
+    model = nn.Linear(2, 1, dtype=np.longdouble)
+    with pytest.raises(TypeError, match=r"'weight' is a longdouble.*astype\(np.float64\)"):
+        tg.save(path, model)
+    tg.save(path, model.astype(np.float64), metadata=np.ones(1, np.longdouble))
+    assert tg.load_metadata(path) == [1]
+
+
+@pytest.mark.parametrize(
+    "metadata", [None, "0" * 64, False, 0, "", '损失\n"', [1, 0.1, None], {"a": {"b": [2**70]}}]
+)
 def test_metadata_is_any_json_value(path, metadata):
     tg.save(path, network(), metadata=metadata)
     assert json.dumps(tg.load_metadata(path)) == json.dumps(metadata)
@@ -162,7 +226,13 @@ def test_a_cut_off_or_foreign_file_is_named(path):
 
 
 @pytest.mark.parametrize(
-    ("header", "message"), [('{"version": 2}', "version 2"), ("{", "damaged"), ("[]", "damaged")]
+    ("header", "message"),
+    [
+        ('{"version": 3}', "version 3.*Update"),
+        ('{"version": 2}', "checksum"),
+        ("{", "damaged"),
+        ("[]", "damaged"),
+    ],
 )
 def test_an_unknown_header_is_refused(path, header, message):
     save_file(network().state_dict(), path, {"tinygrad_edu": header})
