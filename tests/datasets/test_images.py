@@ -1,3 +1,7 @@
+import struct
+import sys
+import zlib
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -78,3 +82,40 @@ def test_mistakes(tmp_path):
     for size in (0, 2.5, (1, 2, 3)):
         with pytest.raises(ValueError, match="size"):
             load_image(picture, size)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="making links needs a privilege")
+def test_linked_folders_are_read_once(tmp_path):
+    for name in ("pets/cat/a.png", "pets/dog/b.png", "elsewhere/c.png", "elsewhere/deeper/d.png"):
+        save(tmp_path / name)
+    links = {"more": "elsewhere", "again": "elsewhere", "loop": "pets/cat", "up": "pets", "top": "."}
+    for name, target in links.items():
+        (tmp_path / "pets/cat" / name).symlink_to(tmp_path / target)
+    assert image_folder(tmp_path / "pets", 4)[1].tolist() == [0, 0, 0, 1]
+    (tmp_path / "pets/bird").symlink_to(tmp_path / "unplugged")
+    with pytest.raises(ValueError, match="bird is a link that leads nowhere"):
+        image_folder(tmp_path / "pets", 4)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pgm"])
+def test_16_bit_greys_keep_every_level(tmp_path, name):
+    levels = np.array([[0, 40], [80, 120]])
+    Image.fromarray(levels.astype(np.int32 if name == "a.pgm" else np.uint16)).save(tmp_path / name)
+    expected = np.float32([levels / 65535] * 3)
+    np.testing.assert_allclose(load_image(tmp_path / name, 2), expected, rtol=1e-6, strict=True)
+    np.testing.assert_allclose(load_image(tmp_path / name, 1), 60 / 65535, rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.ppm"])
+def test_16_bit_colour_is_refused_where_it_would_come_out_black(tmp_path, name):
+    def pixel(*rgb):
+        data, content = struct.pack(">3H", *rgb), b"\x89PNG\r\n\x1a\n"
+        header = struct.pack(">2I5B", 1, 1, 16, 2, 0, 0, 0)
+        for chunk in (b"IHDR" + header, b"IDAT" + zlib.compress(b"\0" + data), b"IEND"):
+            content += struct.pack(">I", len(chunk) - 4) + chunk + struct.pack(">I", zlib.crc32(chunk))
+        (tmp_path / name).write_bytes(content if name == "a.png" else b"P6 1 1 65535\n" + data)
+        return load_image(tmp_path / name, 1).ravel()
+
+    np.testing.assert_allclose(pixel(0, 13107, 65535), [0, 0.2, 1], atol=0.004)
+    with pytest.raises(ValueError, match="16-bit colour"):
+        pixel(40, 80, 120)

@@ -1,6 +1,8 @@
 """Your own pictures, as arrays."""
 
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +26,7 @@ def image_folder(
     from tqdm import tqdm
 
     root = Path(path).expanduser()
-    classes = sorted(child.name for child in root.iterdir() if child.is_dir() and not _hidden(child.name))
+    classes = sorted(child.name for child in _children(root) if child.is_dir())
     if not classes:
         raise ValueError(f"{root} has no subfolders. Give each class its own, such as {root / 'cat'}.")
     if len(classes) > 1 and {name.lower() for name in classes} <= _PARTS:
@@ -48,32 +50,40 @@ def load_image(path: str | os.PathLike[str], size: int | tuple[int, int]) -> Arr
     It is turned upright, laid on white where it is transparent, and stretched to `size`: a side, or
     `(height, width)`. To predict, add the batch axis: `load_image(path, size)[None]`.
     """
-    pillow, operations = require("PIL.Image"), require("PIL.ImageOps")
+    pillow = require("PIL.Image")
     height, width = _height_and_width(size)
     with Path(path).expanduser().open("rb") as file:
         try:
             image = pillow.open(file)
             image.draft(None, (2 * max(height, width),) * 2)  # a JPEG decodes much faster at a reduced size
-            image = _rgb(operations.exif_transpose(image))
+            return _pixels(image, (width, height))
         except (OSError, ValueError, SyntaxError, pillow.DecompressionBombError) as error:
             raise ValueError(
                 f"Cannot read the image {path}: {error}. Remove it, or save it again as PNG or JPEG."
             ) from error
-    pixels = np.asarray(image.resize((width, height), pillow.Resampling.BILINEAR))
-    return pixels.transpose(2, 0, 1).astype(np.float32, order="C") / np.float32(255)
 
 
-def _rgb(image: Any) -> Any:
+def _pixels(image: Any, size: tuple[int, int]) -> Array:
     pillow = require("PIL.Image")
-    if image.mode.startswith(("I", "F")):  # deep greys, which convert() would clip at 255
-        white = 1 if image.mode == "F" else 65535
-        grey = np.asarray(image) / white
-        if not 0 <= grey.min() <= grey.max() <= 1:
+    deep = re.search(
+        r";16[BLN]|, 65535\)\)", str(image.tile)
+    )  # how the file stores it, known until it is decoded
+    image = require("PIL.ImageOps").exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # deep greys stay floats: convert() would leave 256 levels
+        white, levels = 1 if image.mode == "F" else 65535, np.asarray(image, np.float32)
+        if not 0 <= levels.min() <= levels.max() <= white:
             raise ValueError(f"its grey levels are not between 0 and {white}")
-        image = pillow.fromarray(np.round(grey * 255).astype(np.uint8))
+        grey = np.where(levels == image.info.get("transparency"), 1, levels / white)
+        return np.stack([pillow.fromarray(grey).resize(size, pillow.Resampling.BILINEAR)] * 3)
+    if deep and np.max(image.convert("RGB")) < 16:
+        raise ValueError(
+            "Pillow keeps the top 8 bits of 16-bit colour, and this picture is too dark to show in them. "
+            "It needs brightening, or 16-bit grey"
+        )
     if image.has_transparency_data:
         image = pillow.alpha_composite(pillow.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    pixels = np.asarray(image.convert("RGB").resize(size, pillow.Resampling.BILINEAR))
+    return pixels.transpose(2, 0, 1).astype(np.float32, order="C") / np.float32(255)
 
 
 def _pictures(folder: Path) -> list[Path]:
@@ -84,20 +94,27 @@ def _pictures(folder: Path) -> list[Path]:
         for suffix, kind in pillow.registered_extensions().items()
         if kind in pillow.OPEN and pillow.MIME.get(kind, "").startswith("image/")
     }
-    pictures = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
-        and not path.is_dir()
-        and not any(map(_hidden, path.relative_to(folder).parts))
-    )
+    above = {*folder.parent.resolve().parents, folder.parent.resolve()}
+    pictures = sorted(path for path in _files(folder, above) if path.suffix.lower() in suffixes)
     if not pictures:
         raise ValueError(f"The class folder {folder} holds no images. Add some, or move the folder away.")
     return pictures
 
 
-def _hidden(name: str) -> bool:
-    return name.startswith(".") or name in ("__MACOSX", "__pycache__")
+def _files(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Every file below `folder`. Links are followed, but not to a folder in `seen`, so none is read twice."""
+    if folder.resolve() not in seen:
+        seen.add(folder.resolve())
+        for child in _children(folder):
+            yield from _files(child, seen) if child.is_dir() else [child]
+
+
+def _children(folder: Path) -> list[Path]:
+    hidden = (".", "__MACOSX", "__pycache__")
+    children = sorted(child for child in folder.iterdir() if not child.name.startswith(hidden))
+    if broken := [child for child in children if not child.exists()]:
+        raise ValueError(f"{broken[0]} is a link that leads nowhere. Mend it or remove it.")
+    return children
 
 
 def _height_and_width(size: int | tuple[int, int]) -> tuple[int, int]:
