@@ -178,7 +178,8 @@ def _opened(path: FilePath) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
 
     content = Path(path).expanduser().read_bytes()
     try:
-        yield dict(sorted(deserialize(content))), _checked_header(content)
+        tensors = deserialize(content)  # type: ignore[no-untyped-call]
+        yield dict(sorted(tensors)), _checked_header(content)
     except SafetensorError as error:
         advice = (
             "If torch.save wrote it, use safetensors.torch.save_model instead: pickles are never loaded."
