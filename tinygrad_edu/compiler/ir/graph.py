@@ -38,6 +38,14 @@ class Node:
         self.shape, self.dtype, self.data = shape, dtype, data
         self.is_elementwise: bool | None = None
 
+    def on(self, args: tuple[Node, ...]) -> Node:
+        """The same op on other arguments of the same shapes and dtypes."""
+        return Node(self.op, args, self.options, self.shape, self.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
@@ -62,14 +70,16 @@ def constant(data: Array) -> Node:
 
 @dataclass
 class Dataflow:
-    """Nodes in an order in which they can run. A port is a numbered buffer that is read, written, or both."""
+    """Nodes in an order in which they can run. A port is a numbered buffer that is read, written, or both.
+
+    It reaches nothing but its ports, so it may as well be a whole program as the body of a node in another.
+    """
 
     nodes: list[Node] = field(default_factory=list)
     reads: dict[int, Node] = field(default_factory=dict)
     writes: dict[int, Node] = field(default_factory=dict)
-    lasting: set[int] = field(
-        default_factory=set
-    )  # ports that outlive the call: a failure must not touch them
+    # Ports that outlive the call: a failure must not touch them.
+    lasting: set[int] = field(default_factory=set)
 
     def __str__(self) -> str:
         names = self.names()

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ...engine.op import Op, Options
+from ...engine.op import Op
 from ...engine.ops import elementwise as ew
-from ...engine.ops import indexing, linalg, reductions, shapes
+from ...engine.ops import indexing, reductions, shapes
 from .graph import PURE, Dataflow, Node, Shape, check, constant
-
-LONG_SUM = 4096  # terms
+from .shape_rules import infer
 
 
 def simplify(graph: Dataflow) -> Dataflow:
     """Rewrite each node by the rules below, compute nothing twice, and drop what nothing needs."""
     if _is_huge_and_scalar(graph):
-        return Dataflow(_needed(graph.nodes, graph.writes), graph.reads, graph.writes, graph.lasting)
+        return replace(graph, nodes=_needed(graph.nodes, graph.writes))
     rewriter = _Rewriter()
     new: dict[Node, Node] = {}
 
@@ -26,11 +26,9 @@ def simplify(graph: Dataflow) -> Dataflow:
         return new[node]
 
     for node in graph.nodes:
-        assert node.op
-        args = tuple([new.get(arg) or renewed(arg) for arg in node.args])
-        new[node] = rewriter.make(node.op, args, node.options, node.shape, node.dtype)
+        new[node] = rewriter.add(node.on(tuple([new.get(arg) or renewed(arg) for arg in node.args])))
     writes = {port: new.get(node) or renewed(node) for port, node in graph.writes.items()}
-    return Dataflow(_needed(rewriter.nodes, writes), graph.reads, writes, graph.lasting)
+    return replace(graph, nodes=_needed(rewriter.nodes, writes), writes=writes)
 
 
 def _is_huge_and_scalar(graph: Dataflow) -> bool:
@@ -53,6 +51,8 @@ def _number(node: Node) -> Any:
 
 
 class _Rewriter:
+    """Each rule returns a simpler node that equals the one it is given, or `None`."""
+
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._known: dict[Any, Node] = {}
@@ -67,15 +67,15 @@ class _Rewriter:
         ):
             return node
         scalar = self._known.setdefault((node.dtype, first.tobytes()), constant(first))
-        return self.shaped(shapes.broadcast_to, scalar, node.shape) if node.shape else scalar
+        return self.broadcast(scalar, node.shape)
 
-    def make(self, op: Op, args: tuple[Node, ...], options: Options, shape: Shape, dtype: Any) -> Node:
-        """A node for `op(*args)`, or a simpler one that equals it."""
-        node = Node(op, args, options, shape, dtype)
+    def add(self, node: Node) -> Node:
+        """`node`, whose arguments are rewritten already, or a simpler one that equals it."""
+        op, options = node.op, node.options
         if op not in PURE:
             self.nodes.append(node)
             return node
-        key = (op, args, shape, repr(options)) if options else (op, args, shape)
+        key = (op, node.args, repr(options)) if options else (op, node.args)
         if key not in self._known:
             pointwise = op.kind == "elementwise" or op in (ew.where, ew.astype)
             simpler = self._elementwise(node) if pointwise else self._structural(node)
@@ -84,22 +84,22 @@ class _Rewriter:
             self._known[key] = simpler or node
         return self._known[key]
 
-    def shaped(self, op: Op, x: Node, shape: Shape) -> Node:
-        return x if x.shape == shape else self.make(op, (x,), {"shape": shape}, shape, x.dtype)
+    def make(self, op: Op, *args: Node, **options: Any) -> Node:
+        return self.add(infer(op, *args, **options))
 
-    def transposed(self, x: Node, axes: tuple[int, ...]) -> Node:
-        return self.make(shapes.transpose, (x,), {"axes": axes}, tuple(x.shape[i] for i in axes), x.dtype)
+    def broadcast(self, x: Node, shape: Shape) -> Node:
+        return x if x.shape == shape else self.make(shapes.broadcast_to, x, shape=shape)
+
+    def reshape(self, x: Node, shape: Shape) -> Node:
+        return x if x.shape == shape else self.make(shapes.reshape, x, shape=shape)
 
     def _elementwise(self, node: Node) -> Node | None:
         op, args = node.op, node.args
         assert op
         if node.shape and any(arg.op is shapes.broadcast_to for arg in args):
             # Work on the small arrays, and broadcast the result.
-            small = tuple(arg.args[0] if arg.op is shapes.broadcast_to else arg for arg in args)
-            shape = np.broadcast_shapes(*(arg.shape for arg in small))
-            return self.shaped(
-                shapes.broadcast_to, self.make(op, small, node.options, shape, node.dtype), node.shape
-            )
+            small = (arg.args[0] if arg.op is shapes.broadcast_to else arg for arg in args)
+            return self.broadcast(self.make(op, *small, **node.options), node.shape)
         for arg in args:
             if arg.data is not None:
                 return self._with_constants(node)
@@ -120,76 +120,50 @@ class _Rewriter:
             same = args[1 if numbers[0] else 2]
         elif op is ew.bitwise_and and 0 in numbers:
             same = args[numbers.index(0)]
-        elif op is ew.power and numbers[1] is not None:
-            return self._power(node, float(numbers[1]))
-        return (
-            self.shaped(shapes.broadcast_to, same, node.shape) if same and same.dtype == node.dtype else None
-        )
+        elif op is ew.power and numbers[1] is not None and args[0].dtype == node.dtype:
+            return self._power(args[0], float(numbers[1]))
+        return self.broadcast(same, node.shape) if same and same.dtype == node.dtype else None
 
-    def _power(self, node: Node, exponent: float) -> Node | None:
+    def _power(self, x: Node, exponent: float) -> Node | None:
         """Small whole powers are products, which are many times faster than `pow`."""
 
-        def make(op: Op, *args: Node) -> Node:
-            return self.make(op, args, {}, node.shape, node.dtype)
+        def number(n: float) -> Node:
+            return self.leaf(constant(x.dtype.type(n)))
 
-        def number(x: float) -> Node:
-            return self.leaf(constant(node.dtype.type(x)))
-
-        x = node.args[0]
-        if x.dtype != node.dtype:
-            return None
         if exponent == 0.5:
-            return make(ew.sqrt, x)
+            return self.make(ew.sqrt, x)
         if exponent in (2, 3, 4):
-            return make(ew.multiply, x, make(ew.power, x, number(exponent - 1)))
+            return self.make(ew.multiply, x, self.make(ew.power, x, number(exponent - 1)))
         if exponent in (-0.5, -1, -2):
-            return make(ew.divide, number(1), make(ew.power, x, number(-exponent)))
+            return self.make(ew.divide, number(1), self.make(ew.power, x, number(-exponent)))
         return None
 
     def _structural(self, node: Node) -> Node | None:
         op, x = node.op, node.args[0]
-        if op is linalg.matmul:
-            return self._halved(node)
         if op is shapes.transpose:
-            return self._transpose(x, node.options["axes"])
+            return self._transpose(node, x, tuple(node.options["axes"]))
         if op is shapes.reshape:
             if x.op is shapes.broadcast_to and not x.args[0].shape:
-                return self.shaped(shapes.broadcast_to, x.args[0], node.shape)
+                return self.broadcast(x.args[0], node.shape)
             if x.op is shapes.reshape or x.shape == node.shape:
-                return self.shaped(shapes.reshape, x.args[0] if x.op is shapes.reshape else x, node.shape)
+                return self.reshape(x.args[0] if x.op is shapes.reshape else x, node.shape)
         if op is shapes.broadcast_to and x.shape == node.shape:
             return x
-        if op in (reductions.sum, reductions.max, reductions.min) and (x.size, x.dtype) == (
-            node.size,
-            node.dtype,
-        ):
-            return self.shaped(shapes.reshape, x, node.shape)
-        if op in (indexing.index, indexing.scatter) and len(node.args) == 1 and x.size == node.size:
-            whole = (None, ..., slice(None), 0)
-            if all(part in whole for part in node.options["key"]):
-                return self.shaped(shapes.reshape, x, node.shape)
+        if (x.size, x.dtype) == (node.size, node.dtype) and _keeps_order(node):
+            return self.reshape(x, node.shape)
         return None
 
-    def _halved(self, node: Node) -> Node | None:
-        """A small product over a very long sum is done as two halves, so that two cores each read one.
-
-        The gradient's product is split along the same axis, so each core then meets its own half again.
-        """
-        (a, b), k = node.args, node.args[0].shape[-1]
-        if len(node.shape) != 2 or k < max(LONG_SUM, node.size) or k % 2:
-            return None
-        left = self.transposed(self.shaped(shapes.reshape, a, (a.shape[0], 2, k // 2)), (1, 0, 2))
-        right = self.shaped(shapes.reshape, b, (2, k // 2, b.shape[1]))
-        halves = self.make(linalg.matmul, (left, right), {}, (2, *node.shape), node.dtype)
-        return self.make(reductions.sum, (halves,), {"axis": (0,), "keepdims": False}, node.shape, node.dtype)
-
-    def _transpose(self, x: Node, axes: tuple[int, ...]) -> Node | None:
-        axes = tuple(axes)
+    def _transpose(self, node: Node, x: Node, axes: tuple[int, ...]) -> Node | None:
         if axes == tuple(range(len(axes))):
             return x
         if x.op is shapes.transpose:
-            return self.transposed(x.args[0], tuple(x.options["axes"][i] for i in axes))
+            return self.make(shapes.transpose, x.args[0], axes=tuple(x.options["axes"][i] for i in axes))
         long_axes = [i for i in axes if x.shape[i] > 1]
-        if long_axes == sorted(long_axes) and len(axes) > 2:
-            return self.shaped(shapes.reshape, x, tuple(x.shape[i] for i in axes))
-        return None
+        return self.reshape(x, node.shape) if long_axes == sorted(long_axes) and len(axes) > 2 else None
+
+
+def _keeps_order(node: Node) -> bool:
+    """Whether `node`, which has as many elements as its argument, is only a reshape."""
+    if node.op in (indexing.index, indexing.scatter) and len(node.args) == 1:
+        return all(part in (None, ..., slice(None), 0) for part in node.options["key"])
+    return node.op in (reductions.sum, reductions.max, reductions.min)

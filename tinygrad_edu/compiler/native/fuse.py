@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ...engine.ops import elementwise
 from ..ir.graph import Dataflow, Node, Shape, statement
+from ..ir.shape_rules import infer
 from .llvm.primitives import is_elementwise, is_reduction
 
 MOST_PER_GROUP = 64  # LLVM's time grows faster than a function's length
@@ -84,7 +85,7 @@ def _with_own_writers(graph: Dataflow) -> Dataflow:
         if not node.size:
             continue
         if node.op is None or node.is_view or node in taken:
-            node = Node(elementwise.astype, (node,), {"dtype": node.dtype}, node.shape, node.dtype)
+            node = infer(elementwise.astype, node, dtype=node.dtype)
             nodes.append(node)
         taken.add(node)
         writes[port] = node

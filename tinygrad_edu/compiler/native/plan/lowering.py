@@ -9,6 +9,7 @@ import numpy as np
 from ....engine.op import Op
 from ....engine.ops import elementwise, indexing, linalg, shapes
 from ...ir.graph import Node, Shape, check, put, take
+from ...ir.shape_rules import infer
 from ..fuse import Fused, Group
 from ..kernels.loop import Step, Store
 from ..kernels.loop_order import design_loop
@@ -91,7 +92,7 @@ def _put_back(planner: Planner, node: Node) -> None:
         zeros = planner.zeros(node, tuple(axis for axis in x.order if axis < len(node.shape)))
     else:
         undone, combiner, zeros = indexing.index, None, planner.zeros(node)
-    part = look_through(zeros, undone, options, undone(np.broadcast_to(0, node.shape), **options).shape)
+    part = look_through(zeros, undone, options, infer(undone, node, **options).shape)
     assert part
     planner.copy(x, part, combiner)
 
