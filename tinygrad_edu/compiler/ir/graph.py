@@ -23,7 +23,7 @@ PURE = {*ALL.values(), check, take, put}  # a user's op might draw random number
 class Node:
     """One result of `op`. With no op it is a constant if it has `data`, and otherwise an input."""
 
-    __slots__ = ("args", "data", "dtype", "is_elementwise", "op", "options", "shape")
+    __slots__ = ("args", "data", "dtype", "op", "options", "shape")
 
     def __init__(
         self,
@@ -36,7 +36,6 @@ class Node:
     ) -> None:
         self.op, self.args, self.options = op, args, options
         self.shape, self.dtype, self.data = shape, dtype, data
-        self.is_elementwise: bool | None = None
 
     def on(self, args: tuple[Node, ...]) -> Node:
         """The same op on other arguments of the same shapes and dtypes."""

@@ -141,7 +141,7 @@ class _Rewriter:
     def _structural(self, node: Node) -> Node | None:
         op, x = node.op, node.args[0]
         if op is shapes.transpose:
-            return self._transpose(node, x, tuple(node.options["axes"]))
+            return self._transpose(x, tuple(node.options["axes"]))
         if op is shapes.reshape:
             if x.op is shapes.broadcast_to and not x.args[0].shape:
                 return self.broadcast(x.args[0], node.shape)
@@ -153,13 +153,12 @@ class _Rewriter:
             return self.reshape(x, node.shape)
         return None
 
-    def _transpose(self, node: Node, x: Node, axes: tuple[int, ...]) -> Node | None:
+    def _transpose(self, x: Node, axes: tuple[int, ...]) -> Node | None:
         if axes == tuple(range(len(axes))):
             return x
         if x.op is shapes.transpose:
             return self.make(shapes.transpose, x.args[0], axes=tuple(x.options["axes"][i] for i in axes))
-        long_axes = [i for i in axes if x.shape[i] > 1]
-        return self.reshape(x, node.shape) if long_axes == sorted(long_axes) and len(axes) > 2 else None
+        return None
 
 
 def _keeps_order(node: Node) -> bool:

@@ -103,10 +103,7 @@ def has_native_dtypes(node: Node) -> bool:
 
 
 def is_elementwise(node: Node) -> bool:
-    if node.is_elementwise is None:  # every stage asks, so the answer is kept
-        kinds = _CODE[node.op][0] if node.op in _CODE else ""
-        node.is_elementwise = node.dtype.kind in kinds and has_native_dtypes(node)
-    return node.is_elementwise
+    return node.op in _CODE and node.dtype.kind in _CODE[node.op][0] and has_native_dtypes(node)
 
 
 def is_reduction(node: Node) -> bool:

@@ -24,12 +24,11 @@ class Scalars:
         words, opcodes, instructions = self._words, self._opcodes, []
         words.update(zip(nodes, self._new_words(len(nodes))))
         for node in nodes:
-            args, dtype = node.args, node.dtype
-            uniform = len(args) <= 2 and args[0].dtype is dtype is args[-1].dtype  # the usual case
-            key = (node.op, dtype) if uniform else (node.op, dtype, *[arg.dtype for arg in args])
-            opcode = opcodes.get(key)
-            instructions.append(opcodes.setdefault(key, self._new_opcode(node)) if opcode is None else opcode)
-            for arg in args:
+            key = (node.op, node.dtype, *[arg.dtype for arg in node.args])
+            if key not in opcodes:
+                opcodes[key] = self._new_opcode(node)
+            instructions.append(opcodes[key])
+            for arg in node.args:
                 instructions.append(words.get(arg) or self._fetch(arg))
             instructions.append(words[node])
         self.planner.views.update({node: _view(words[node], node) for node in stored.intersection(nodes)})
