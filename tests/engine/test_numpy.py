@@ -239,3 +239,18 @@ def test_functions_and_their_derivatives_do_not_look_at_numbers():
         assert_same(found, curvature(*arrays), 1e-9, 1e-9)
         if not any(name in call for name in (*LOOKING, "where(a > 0)")):
             assert not blindfold.looks, call
+
+
+@pytest.mark.parametrize("axes", [(-2, -1), (0, 1), (0, -1)])
+def test_a_transpose_of_a_matrix_with_two_readings_is_refused(axes):
+    x = Value(np.arange(6.0).reshape(2, 3))
+    with pytest.raises(TypeError, match=r"two readings.*\.T\b"):
+        x.transpose(*axes)
+    assert x.transpose(axes).shape == (2, 3)
+    assert x.transpose(*axes[::-1]).shape == (3, 2)
+
+
+@pytest.mark.parametrize("axes", [(-2, -1), (0, 1), (2, 0), (1, 1)])
+def test_transpose_of_two_axes_among_more_swaps_them(axes):
+    x = np.arange(24.0).reshape(2, 3, 4)
+    assert_array_equal(Value(x).transpose(*axes).numpy(), x.swapaxes(*axes), strict=True)

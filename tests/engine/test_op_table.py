@@ -36,7 +36,8 @@ def declared_in(package):
 
 NN_OPS = declared_in(nn)
 OPS = NN_OPS | ops.ALL
-DIFFERENTIABLE = sorted(name for name, op in OPS.items() if any(op.derivatives))
+# `undefined` is the one op whose slope is NaN by design: test_precision.py checks it.
+DIFFERENTIABLE = sorted(name for name, op in OPS.items() if any(op.derivatives) and name != "undefined")
 
 
 def one_of(*choices):
@@ -92,6 +93,7 @@ CALLS = {
     "logsumexp": NORMALIZATION,
     "sum": REDUCTION,
     "mean": REDUCTION,
+    "length": (lambda op, x, axis: op(x + 20, axis=axis, count=3), shaped("a 2 b"), AXES),
     "max": REDUCTION,
     "min": REDUCTION,
     "cumsum": (lambda op, x, axis: op(x, axis=axis), shaped("n m"), one_of(0, 1)),

@@ -68,7 +68,7 @@ class ArrayMethods(Operand):
     __hash__ = object.__hash__
     __neg__, __invert__ = _unary(elementwise.negative), _unary(elementwise.invert)
     __abs__ = abs = _unary(elementwise.absolute)
-    __getitem__ = indexing.getitem
+    __getitem__, transpose = indexing.getitem, shapes.transpose_method
 
     exp, log, sqrt = _unary(elementwise.exp), _unary(elementwise.log), _unary(elementwise.sqrt)
     sin, cos, tanh = _unary(elementwise.sin), _unary(elementwise.cos), _unary(elementwise.tanh)
@@ -117,10 +117,6 @@ class ArrayMethods(Operand):
     def reshape(self, *shape: Any, order: str = "C") -> Any:
         """The same elements in another shape, as `reshape(2, -1)` or `reshape((2, -1))`."""
         return shapes.reshape(self, shape[0] if len(shape) == 1 else shape, order)
-
-    def transpose(self, *axes: Any) -> Any:
-        """The axes in a new order, reversed by default."""
-        return shapes.transpose(self, axes[0] if len(axes) == 1 else axes or None)
 
     def softmax(self, axis: Axis = -1) -> Any:
         """eˣ / Σ eˣ along `axis`."""

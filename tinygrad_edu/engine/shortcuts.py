@@ -7,8 +7,9 @@ import numpy as np
 from .op import Array
 
 MANY = 2048  # elements; with fewer, the number of NumPy calls matters more than what they do
+LONG_SUM = 256  # terms; more float32 numbers than this, added one after another, lose digits
 
-_ones = lru_cache(maxsize=4)(np.ones)
+_ones = lru_cache(maxsize=8)(np.ones)
 
 
 def zeroed(x: Array, dropped: Array) -> Array:
@@ -28,7 +29,14 @@ def zeroed(x: Array, dropped: Array) -> Array:
 
 def column_sums(x: Array) -> Array:
     """`x.sum(0)` of a float matrix. NumPy would start its loop anew for each row, which BLAS does not."""
-    return _ones(len(x), x.dtype).dot(x) if type(x) is np.ndarray else x.sum(0)
+    if type(x) is not np.ndarray:
+        return x.sum(0)
+    stacked = len(x) // LONG_SUM
+    if stacked < 2 or x.itemsize > 4:
+        return _ones(len(x), x.dtype).dot(x)
+    whole, width = stacked * LONG_SUM, x.shape[1]  # a long sum is taken as a sum of short ones
+    subtotals = column_sums(x[:whole].reshape(LONG_SUM, stacked * width)).reshape(stacked, width)
+    return column_sums(subtotals) + column_sums(x[whole:])
 
 
 def laid_out_like(x: Array, other: Array) -> Array:

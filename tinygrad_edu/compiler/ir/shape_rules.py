@@ -102,6 +102,7 @@ RULES: dict[Op, Rule] = {
     **dict.fromkeys((reductions.cumsum, reductions.argsort), _along_axis),
     **dict.fromkeys((reductions.sum, reductions.mean, reductions.max, reductions.min), _reduced),
     **dict.fromkeys((reductions.argmax, reductions.argmin, activations.logsumexp), _reduced),
+    reductions.length: _reduced,
     reductions.searchsorted: lambda op, table, x, **options: (x.shape, np.dtype(np.intp)),
     linalg.matmul: _product,
     linalg.solve: _solved,

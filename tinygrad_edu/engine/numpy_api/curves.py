@@ -16,9 +16,11 @@ from .registry import UnsupportedError, floating, implements, operand, weak
 @implements(np.polyval)
 def polyval(p: Any, x: Array) -> Array:
     """p[0] xⁿ + … + p[n], by Horner's rule."""
-    x = operand(x)
+    x, coefficients = operand(x), [*map(operand, p if isinstance(p, list | tuple) else operand(p))]
+    if x.dtype.kind != "f":  # or the first terms might wrap round before a float is met
+        x = x.astype(np.result_type(x.dtype, *[c.dtype for c in coefficients]), copy=False)
     total = np.zeros_like(x)
-    for coefficient in p if isinstance(p, list | tuple) else operand(p):
+    for coefficient in coefficients:
         total = total * x + coefficient
     return total
 
@@ -27,9 +29,11 @@ def polyval(p: Any, x: Array) -> Array:
 def linspace(start: Array, stop: Array, num: int = 50, endpoint: bool = True) -> Array:
     """`num` evenly spaced points from `start` to `stop`, along a new first axis."""
     start, stop = weak(start), weak(stop)
+    dtype = np.result_type(start, stop, 1.0)
+    start, stop = (x if np.result_type(x).kind == "f" else operand(x).astype(dtype) for x in (start, stop))
     if np.ndim(start) and np.ndim(stop):
         start, stop = np.broadcast_arrays(start, stop)
-    span = floating(stop - start)
+    span = operand(stop - start)
     fractions = np.linspace(0, 1, num, endpoint, dtype=span.dtype).reshape((num,) + (1,) * span.ndim)
     return np.where(fractions == 1, stop, start + fractions * span[None])
 
@@ -103,5 +107,5 @@ def sinc(x: Array) -> Array:
     """sin(πx) / πx. Near 0, where the quotient's derivatives would cancel to noise, its Taylor series."""
     y = math.pi * floating(x)
     near = abs(y) < 0.5
-    series = [(-1) ** k / math.factorial(2 * k + 1) for k in range(7, -1, -1)]
+    series = np.array([(-1) ** k / math.factorial(2 * k + 1) for k in range(7, -1, -1)], y.dtype)
     return np.where(near, polyval(series, np.where(near, y, 0) ** 2), np.sin(y) / y)

@@ -104,6 +104,8 @@ for _function in (np.tile, np.repeat, np.roll, np.rot90, np.delete, np.diagonal,
 def insert(x: Array, obj: Any, values: Array, axis: int | None = None) -> Array:
     """`x` with `values` put in before the positions `obj`."""
     obj = np.asarray(obj) if isinstance(obj, Operand) else obj
+    if not getattr(values, "requires_grad", False):  # as integers they would lose their gradient
+        values = operand(values).astype(operand(x).dtype)
     return gathered(lambda old, new: np.insert(old, obj, new, axis), x, values)
 
 

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from ..op import Array
+from ..ops import elementwise, reductions
 from ..ops import linalg as ops
-from .reductions import Axis, root
+from .reductions import Axis, axes_of
 from .registry import IMPLEMENTED, UnsupportedError, floating, implements, operand
 
 IMPLEMENTED[np.linalg.inv] = lambda a: ops.inv(a)
@@ -89,12 +90,21 @@ def vector_norm(x: Array, *, axis: Axis = None, keepdims: bool = False, ord: Any
     if isinstance(ord, str):
         raise ValueError(f"ord={ord!r} is a norm of matrices, not of vectors.")
     x, p = floating(x), float(ord)
-    if p == 2:
-        return root((x**2).sum(axis, keepdims=keepdims))
     if p == 0:
         return (x != 0).sum(axis, x.dtype, keepdims=keepdims)
     if p in (1, np.inf, -np.inf):
         reduce: Any = np.sum if p == 1 else np.max if p > 0 else np.min
         return reduce(abs(x), axis, keepdims=keepdims)
-    total = np.where(x == 0, 0 if p > 0 else np.inf, abs(x) ** p).sum(axis, keepdims=keepdims)
-    return np.where(total == 0, 0 if p > 0 else np.inf, total ** (1 / p))
+    axes = axes_of(x, axis)
+    size = reductions.length(x, axis=axes) if p == 2 or not x.size else _p_norm(x, axes, p)
+    return size if keepdims else size.squeeze(axes)
+
+
+def _p_norm(x: Array, axes: tuple[int, ...], p: float) -> Array:
+    """Measured in units of the element that counts most, so that no power overflows and not all vanish."""
+    sizes = abs(x)
+    unit = (np.max if p > 0 else np.min)(elementwise.detach(sizes), axes, keepdims=True)
+    unit = np.where(np.isfinite(unit) & (unit > 0), unit, 1)
+    total = np.where(x == 0, 0 if p > 0 else np.inf, (sizes / unit) ** p).sum(axes, keepdims=True)
+    at_zero = reductions.length(x, axis=axes) if p > 0 else np.inf  # every length has the same tip
+    return np.where(total == 0, at_zero, unit * total ** (1 / p))

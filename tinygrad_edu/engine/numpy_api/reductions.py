@@ -12,7 +12,7 @@ from ..op import Array
 from ..ops import elementwise
 from ..ops import reductions as ops
 from .indexing import along, one_axis
-from .registry import IMPLEMENTED, floating, implements
+from .registry import IMPLEMENTED, floating, implements, narrowly_floating
 
 Axis = int | tuple[int, ...] | None
 
@@ -93,22 +93,26 @@ def cumsum(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
 @implements(np.var)
 def var(x: Array, axis: Axis = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
     """Σ (x − mean)² / (n − ddof)."""
-    x, axes = floating(_cast(x, dtype)), axes_of(x, axis)
+    deviations, freedom = _centred(_cast(x, dtype), axes_of(x, axis), ddof)
+    return sum(deviations**2, axis, keepdims=keepdims) / freedom
+
+
+def _centred(x: Array, axes: tuple[int, ...], ddof: float) -> tuple[Array, float]:
+    """x − mean, and n − ddof."""
+    x = floating(x)
     if x.size:  # Shifting by the first element changes nothing, but makes equal elements cancel exactly.
         x = x - elementwise.detach(x)[tuple(slice(1 if i in axes else None) for i in range(x.ndim))]
-    squares = (x - mean(x, axes, keepdims=True)) ** 2
-    return sum(squares, axes, keepdims=keepdims) / builtins.max(math.prod(x.shape[i] for i in axes) - ddof, 0)
-
-
-def root(squares: Array) -> Array:
-    """√squares for a length or a spread, whose slope at its kink is 0, as that of `abs` is."""
-    return np.where(squares == 0, 0, np.sqrt(squares))
+    freedom = float(math.prod(x.shape[i] for i in axes) - ddof)
+    return x - mean(x, axes, keepdims=True), builtins.max(freedom, 0)
 
 
 @implements(np.std)
 def std(x: Array, axis: Axis = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Array:
     """√var."""
-    return root(var(x, axis, dtype, ddof=ddof, keepdims=keepdims))
+    axes = axes_of(x, axis)
+    deviations, freedom = _centred(_cast(x, dtype), axes, ddof)
+    spread = ops.length(deviations, axis=axes, count=freedom)
+    return spread if keepdims else spread.squeeze(axes)
 
 
 @implements(np.prod)
@@ -139,8 +143,12 @@ def cumprod(x: Array, axis: int | None = None, dtype: Any = None) -> Array:
     return _running(np.multiply, *one_axis(_widened(x, dtype), axis))
 
 
+def _running_logsumexp(x: Array, axis: int = 0) -> Array:
+    return _running(np.logaddexp, narrowly_floating(x), axis)
+
+
 def _logsumexp(x: Array, axis: Axis, *, keepdims: bool = False) -> Array:
-    return floating(x).logsumexp(axis, keepdims=keepdims)
+    return narrowly_floating(x).logsumexp(axis, keepdims=keepdims)
 
 
 _UFUNC_METHODS: dict[Any, Any] = {
@@ -155,7 +163,7 @@ _UFUNC_METHODS: dict[Any, Any] = {
     np.multiply.accumulate: cumprod,
     np.maximum.accumulate: partial(_running, np.maximum),
     np.minimum.accumulate: partial(_running, np.minimum),
-    np.logaddexp.accumulate: partial(_running, np.logaddexp),
+    np.logaddexp.accumulate: _running_logsumexp,
 }
 for _method, _function in _UFUNC_METHODS.items():
     IMPLEMENTED[_method] = partial(_function, axis=0)  # a ufunc's methods default to the first axis

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from ..op import Array, Operand, Options
+from ..ops.elementwise import real
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -30,6 +31,8 @@ def implements(*numpy_functions: Any) -> Callable[[Function], Function]:
 def answer(function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
     """NumPy's `function` on Values. An argument that its implementation lacks is an `UnsupportedError`."""
     implementation = IMPLEMENTED[function]
+    if type(function) is np.ufunc:
+        inputs = _as_computed(function, inputs)
     try:
         return implementation(*inputs, **options)
     except TypeError:
@@ -38,6 +41,19 @@ def answer(function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
         except TypeError as mismatch:
             raise UnsupportedError(f"np.{function.__name__} on Values: {mismatch}") from None
         raise
+
+
+def _as_computed(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+    """Integers and booleans in the dtypes that `ufunc` computes in, which a formula for it would not pick."""
+    for x in inputs:
+        if isinstance(x, Operand) and x.dtype.kind == "f":  # type: ignore[attr-defined]
+            return inputs
+    given = [type(x) if type(x) in (int, float) else operand(x).dtype for x in inputs]
+    wanted = ufunc.resolve_dtypes((*given, *[None] * ufunc.nout))
+    return tuple(
+        operand(x).astype(new) if old is not new and (new.kind == "f" or old == np.bool_) else x
+        for x, old, new in zip(inputs, given, wanted)
+    )
 
 
 def operand(x: Any) -> Array:
@@ -52,5 +68,9 @@ def weak(x: Any) -> Array:
 
 def floating(x: Any) -> Array:
     """`operand(x)`, with integers and booleans as float64."""
-    x = operand(x)
-    return x if x.dtype.kind == "f" else x.astype(np.float64)
+    return real(operand(x))
+
+
+def narrowly_floating(x: Array) -> Array:
+    """`x`, with integers and booleans in the narrowest float that holds them, as a ufunc takes them."""
+    return x if x.dtype.kind == "f" else x.astype(np.result_type(x.dtype, np.float16))

@@ -56,6 +56,19 @@ def transpose(x: Array, axes: Sequence[int] | None = None) -> Array:
     return ops.transpose(x, axes=order)
 
 
+def transpose_method(x: Array, *axes: Any) -> Array:
+    """The axes in a new order, reversed by default. With three axes or more, `transpose(a, b)` swaps two."""
+    if len(axes) != 2:
+        return transpose(x, axes[0] if len(axes) == 1 else axes or None)
+    if x.ndim == 2 and [normalize_axis_index(i, 2) for i in axes] == [0, 1]:
+        raise TypeError(
+            f"transpose({axes[0]}, {axes[1]}) of a matrix has two readings: PyTorch exchanges the axes, and "
+            f"NumPy leaves them as they are. To exchange them, write .T, or .mT if there may be a batch. "
+            f"For NumPy's reading, pass a tuple: .transpose(({axes[0]}, {axes[1]}))."
+        )
+    return swapaxes(x, *axes)
+
+
 @implements(np.swapaxes)
 def swapaxes(x: Array, axis1: int, axis2: int) -> Array:
     """`x` with two axes exchanged."""
@@ -158,7 +171,7 @@ def concatenate(parts: Iterable[Array], axis: int | None = 0) -> Array:
 def stack(parts: Iterable[Array], axis: int = 0) -> Array:
     """Join along a new axis: n parts of shape (d,) give (n, d). A part may itself be a list of Values."""
     parts = [stack(part) if isinstance(part, list | tuple) and part else part for part in _some(parts)]
-    return ops.stack(*parts, axis=normalize_axis_index(axis, np.ndim(parts[0]) + 1))
+    return ops.stack(*map(operand, parts), axis=normalize_axis_index(axis, np.ndim(parts[0]) + 1))
 
 
 def _stacked(widen: Any, axis: int, parts: Iterable[Array]) -> Array:

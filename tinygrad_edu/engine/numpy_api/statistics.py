@@ -9,7 +9,7 @@ from ..op import Array
 from ..ops import elementwise
 from .constants import argsort
 from .indexing import one_axis, take_along_axis
-from .reductions import Axis, axes_of, root
+from .reductions import Axis, axes_of
 from .registry import UnsupportedError, floating, implements, operand
 
 
@@ -33,27 +33,29 @@ def _sorted_first(x: Array, axis: Axis, keepdims: bool) -> Array:
     if not count:
         raise UnsupportedError(f"shape {x.shape} has no elements along axis {axis}")
     rest = [1 if i in axes else n for i, n in enumerate(x.shape) if keepdims or i not in axes]
-    ordered = sort(np.moveaxis(floating(x), axes, range(len(axes))).reshape(count, *rest), 0)
+    ordered = sort(np.moveaxis(x, axes, range(len(axes))).reshape(count, *rest), 0)
     return np.where(np.isnan(ordered[-1:]), ordered[-1:], ordered)  # NaN sorts last, and spoils the rest
 
 
 @implements(np.median)
 def median(x: Array, axis: Axis = None, *, keepdims: bool = False) -> Array:
     """The middle element, or the mean of the middle two."""
-    ordered = _sorted_first(x, axis, keepdims)
+    ordered = _sorted_first(floating(x), axis, keepdims)
     return ordered[(len(ordered) - 1) // 2 : len(ordered) // 2 + 1].mean(0)
 
 
 @implements(np.quantile)
 def quantile(x: Array, q: Any, axis: Axis = None, *, method: str = "linear", keepdims: bool = False) -> Array:
     """The level that a fraction `q` of the elements lie below, interpolating between the nearest two."""
-    is_number, q = type(q) in (int, float), np.asarray(q, np.float64)
+    is_number, q = type(q) in (int, float), np.asarray(q)
     if method != "linear":
         raise UnsupportedError(f"the method must be 'linear', not {method!r}")
     if not np.all((q >= 0) & (q <= 1)):
         raise ValueError("Quantiles must lie between 0 and 1, and percentiles between 0 and 100.")
-    ordered = _sorted_first(operand(x), axis, keepdims)
-    place = q * (len(ordered) - 1)
+    if q.dtype.kind != "f":  # 0 or 1: an element itself, in its own dtype
+        return _sorted_first(operand(x), axis, keepdims)[-q.astype(int)]
+    ordered = _sorted_first(floating(x), axis, keepdims)
+    place = q.astype(np.float64) * (len(ordered) - 1)
     below, above = ordered[np.floor(place).astype(int)], ordered[np.ceil(place).astype(int)]
     fraction = float(place % 1) if is_number else (place % 1).reshape(q.shape + (1,) * (ordered.ndim - 1))
     return below + (above - below) * fraction
@@ -78,6 +80,8 @@ def average(
     if weights is None and not returned:
         return x.mean(axis, keepdims=keepdims)
     weights = np.ones(x.shape, x.dtype) if weights is None else operand(weights)
+    if weights.dtype.kind != "f":
+        weights = weights.astype(np.result_type(x.dtype, weights.dtype))
     if weights.shape != x.shape:
         axes = [] if axis is None else [i % x.ndim for i in np.atleast_1d(axis).tolist()]
         if not axes or weights.shape != tuple(x.shape[i] for i in axes):
@@ -110,7 +114,7 @@ def cov(m: Array, y: Any = None, rowvar: bool = True, bias: bool = False, ddof: 
 def corrcoef(x: Array, y: Any = None, rowvar: bool = True) -> Array:
     """Pearson's correlation of each pair of variables."""
     covariance = np.atleast_2d(cov(x, y, rowvar))
-    spread = root(np.diagonal(covariance))
+    spread = np.sqrt(np.diagonal(covariance))
     return (covariance / np.outer(spread, spread)).squeeze()
 
 

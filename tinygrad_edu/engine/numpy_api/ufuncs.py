@@ -8,7 +8,7 @@ import numpy as np
 
 from ..op import Array
 from ..ops import ALL, elementwise
-from .registry import IMPLEMENTED, floating, implements, operand, weak
+from .registry import IMPLEMENTED, floating, implements, narrowly_floating, operand, weak
 
 for _name, _op in ALL.items():
     if isinstance(ufunc := getattr(np, _name, None), np.ufunc):
@@ -31,8 +31,17 @@ def clip(x: Array, a_min: Any = None, a_max: Any = None, *, min: Any = None, max
     """`x`, kept between two bounds. At a bound the slope is 1."""
     low, high = min if a_min is None else a_min, max if a_max is None else a_max
     dtype = np.result_type(*(weak(part) for part in (x, low, high) if part is not None))
-    floor, ceiling = (np.iinfo(dtype).min, np.iinfo(dtype).max) if dtype.kind in "iu" else (-np.inf, np.inf)
-    return elementwise.clip(x, floor if low is None else low, ceiling if high is None else high)
+    floor, ceiling = _ends(dtype)
+    low = floor if low is None or (type(low) is int and low < floor) else low
+    high = ceiling if high is None or (type(high) is int and high > ceiling) else high
+    return elementwise.clip(x, low, high)
+
+
+def _ends(dtype: np.dtype[Any]) -> tuple[Any, Any]:
+    """The least and the greatest number of `dtype`."""
+    if dtype.kind in "iu":
+        return dtype.type(np.iinfo(dtype).min), dtype.type(np.iinfo(dtype).max)
+    return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
 
 
 @implements(np.astype)
@@ -62,6 +71,7 @@ def copy(x: Array) -> Array:
 @implements(np.round, np.around)
 def round(x: Array, decimals: int = 0) -> Array:
     """`x` rounded, halves going to the even neighbour."""
+    x = narrowly_floating(x) if x.dtype.kind == "b" else x
     if x.dtype.kind != "f":
         return x if decimals >= 0 else round(floating(x), decimals).astype(x.dtype)
     scale = 10.0 ** abs(int(decimals))
@@ -100,16 +110,16 @@ _COMPOSED: dict[Any, Any] = {
     np.conjugate: copy,
     np.real: copy,
     np.fix: lambda x: np.trunc(x),
-    np.fabs: lambda x: abs(floating(x)),
+    np.fabs: lambda x: abs(x),
     np.reciprocal: lambda x: (1 / x).astype(x.dtype, copy=False),
     np.exp2: lambda x: 2.0**x,
-    np.ldexp: lambda x, n: np.multiply(x, np.exp2(n)).astype(floating(x).dtype, copy=False),
+    np.ldexp: lambda x, n: np.multiply(x, np.exp2(floating(n))).astype(floating(x).dtype, copy=False),
     np.float_power: lambda a, b: _float64(a) ** _float64(b),
     np.logaddexp2: lambda a, b: np.logaddexp(weak(a) * _LN2, weak(b) * _LN2) / _LN2,
     np.fmax: partial(_ignoring_nan, np.maximum),
     np.fmin: partial(_ignoring_nan, np.minimum),
     np.divmod: lambda a, b: (np.floor_divide(a, b), np.remainder(a, b)),
-    np.modf: lambda x: (where(np.isinf(x), 0, np.fmod(x, 1.0)), np.trunc(floating(x))),
+    np.modf: lambda x: (where(np.isinf(x), 0, np.fmod(x, 1.0)), np.trunc(x)),
     np.logical_not: lambda x: x == 0,
     np.logical_and: lambda a, b: np.not_equal(a, 0) & np.not_equal(b, 0),
     np.logical_or: lambda a, b: np.not_equal(a, 0) | np.not_equal(b, 0),

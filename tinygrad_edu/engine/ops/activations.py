@@ -4,14 +4,15 @@ import numpy as np
 
 from ..op import Array, Op
 from ..shortcuts import zeroed
-from .elementwise import elementwise, quiet
+from .elementwise import elementwise, quiet, real
+from .reductions import sum
 
 Axes = tuple[int, ...]
 
 
 def _sigmoid(x: Array) -> Array:
     """σ(x) = 1 / (1 + e⁻ˣ), which for negative x is computed as eˣ / (1 + eˣ)."""
-    small = np.exp(-abs(x))
+    small = np.exp(-abs(real(x)))
     return np.maximum(small, (x >= 0).astype(small.dtype)) / (1 + small)
 
 
@@ -24,7 +25,7 @@ relu = elementwise(
 # log(1 + eˣ)
 softplus = elementwise(
     "softplus",
-    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(x))),
+    lambda x: np.maximum(x, 0) + np.log1p(np.exp(-abs(real(x)))),
     lambda grad, out, x: grad * sigmoid(x),
     composite=True,
 )
@@ -33,36 +34,36 @@ softplus = elementwise(
 @quiet
 def _softmax(x: Array, axis: Axes) -> Array:
     """eˣ / Σ eˣ. Subtracting the maximum first changes nothing, but keeps eˣ at or below 1."""
-    powers = np.exp(x - x.max(axis, keepdims=True))
-    return powers / powers.sum(axis, keepdims=True)
+    powers = np.exp(real(x) - x.max(axis, keepdims=True))
+    return powers / sum(powers, axis=axis, keepdims=True)
 
 
 @quiet
 def _log_softmax(x: Array, axis: Axes) -> Array:
     """x − log Σ eˣ."""
-    shifted = x - x.max(axis, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+    shifted = real(x) - x.max(axis, keepdims=True)
+    return shifted - np.log(sum(np.exp(shifted), axis=axis, keepdims=True))
 
 
 @quiet
 def _logsumexp(x: Array, axis: Axes) -> Array:
     """log Σ eˣ, with the summed axes kept at length 1."""
-    top = x.max(axis, keepdims=True)
+    top = real(x.max(axis, keepdims=True))
     shift = np.where(np.isfinite(top), top, 0)
-    return shift + np.log(np.exp(x - shift).sum(axis, keepdims=True))
+    return shift + np.log(sum(np.exp(x - shift), axis=axis, keepdims=True))
 
 
 softmax = Op(
     "softmax",
     _softmax,
-    lambda grad, out, x, axis: out * (grad - (grad * out).sum(axis, keepdims=True)),
+    lambda grad, out, x, axis: out * (grad - sum(grad * out, axis=axis, keepdims=True)),
     composite=True,
     invertible=True,
 )
 log_softmax = Op(
     "log_softmax",
     _log_softmax,
-    lambda grad, out, x, axis: grad - np.exp(out) * grad.sum(axis, keepdims=True),
+    lambda grad, out, x, axis: grad - np.exp(out) * sum(grad, axis=axis, keepdims=True),
     composite=True,
 )
 logsumexp = Op(

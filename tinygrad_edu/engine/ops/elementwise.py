@@ -19,6 +19,15 @@ def flat(grad: Array, out: Array, *inputs: Array) -> Array:
     return np.zeros(out.shape, out.dtype)
 
 
+def real(x: Array) -> Array:
+    """`x`, with integers and booleans as float64: a formula's sums and differences would wrap them round."""
+    return x if x.dtype.kind == "f" else x.astype(np.float64)
+
+
+def _square(x: Array) -> Array:
+    return x.astype(np.int8) if x.dtype.kind == "b" else x * x
+
+
 # Arithmetic. Python's operators are used because on scalars they are ten times faster than the ufuncs.
 add = elementwise("add", operator.add, lambda grad, out, a, b: grad, lambda grad, out, a, b: grad, symbol="+")
 subtract = elementwise(
@@ -35,9 +44,7 @@ divide = elementwise(
     symbol="/",
 )
 negative = elementwise("negative", operator.neg, lambda grad, out, x: -grad, symbol="neg")
-square = elementwise(
-    "square", lambda x: x * x, lambda grad, out, x: grad * 2 * x, composite=True, symbol="**2"
-)
+square = elementwise("square", _square, lambda grad, out, x: grad * 2 * x, composite=True, symbol="**2")
 # A zero base is swapped for 1 where the textbook formula would give 0 · ∞ and the true slope is 0.
 power = elementwise(
     "power",
@@ -93,6 +100,13 @@ clip = elementwise(
     lambda grad, out, x, low, high: zeroed(grad, (x < low) | (x > high)),
     lambda grad, out, x, low, high: np.where((x < low) & (low <= high), grad, 0),
     lambda grad, out, x, low, high: np.where((x > high) | (low > high), grad, 0),
+    composite=True,
+)
+# x times a slope that does not exist: NaN, unless x is 0, and so asks for none of it.
+undefined: Op = elementwise(
+    "undefined",
+    lambda x: np.where(x == 0, x, np.nan),
+    lambda grad, out, x: undefined(grad),
     composite=True,
 )
 where = Op(

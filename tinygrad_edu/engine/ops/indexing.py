@@ -4,11 +4,13 @@ Index arrays are inputs, not options, so that they are saved and recorded like a
 `key` is the index as written, with `ARRAY` where each of them stood.
 """
 
+import math
 from typing import Any
 
 import numpy as np
 
 from ..op import Array, Op
+from ..shortcuts import LONG_SUM
 
 ARRAY = "array"
 Key = tuple[Any, ...]
@@ -22,6 +24,8 @@ def filled(key: Key, arrays: tuple[Array, ...]) -> Key:
 
 def _scatter(x: Array, *arrays: Array, key: Key, shape: tuple[int, ...]) -> Array:
     """Zeros of `shape` with `x` added at `key`. An element that is indexed twice receives both."""
+    if arrays and x.dtype == np.float32 and x.size > LONG_SUM * math.prod(shape):  # long sums would drift
+        return _scatter(x.astype(np.float64), *arrays, key=key, shape=shape).astype(np.float32)
     total = np.zeros(shape, x.dtype)
     if arrays:
         np.add.at(total, filled(key, arrays), x)

@@ -7,6 +7,7 @@ import numpy as np
 from ..op import Array
 from .activations import sigmoid
 from .elementwise import elementwise, flat, quiet
+from .reductions import outward
 
 
 def _cosh(x: Array) -> Array:
@@ -26,13 +27,9 @@ def _lead(a: Array, b: Array) -> Array:
     return np.where((a == b) & np.isinf(a), 0, a - b)
 
 
-def _per_length(x: Array, length: Array) -> Array:
-    """x / length, and 0 at the origin."""
-    return np.where(length == 0, 0, x / length)
-
-
-def _per_square(x: Array, length: Array) -> Array:
-    return _per_length(_per_length(x, length), length)
+def _per_square(grad: Array, x: Array, length: Array) -> Array:
+    """grad · x / length², and 0 at the origin."""
+    return outward(grad, x, length) / np.where(length == 0, 1, length)
 
 
 # Angles. (1 − x)(1 + x) keeps the digits that 1 − x² loses near ±1.
@@ -45,14 +42,14 @@ arctan = elementwise("arctan", np.arctan, lambda grad, out, x: grad / (1 + x * x
 arctan2 = elementwise(
     "arctan2",
     np.arctan2,
-    lambda grad, out, y, x: grad * _per_square(x, np.hypot(y, x)),
-    lambda grad, out, y, x: -grad * _per_square(y, np.hypot(y, x)),
+    lambda grad, out, y, x: _per_square(grad, x, np.hypot(y, x)),
+    lambda grad, out, y, x: _per_square(-grad, y, np.hypot(y, x)),
 )
 hypot = elementwise(
     "hypot",
     quiet(np.hypot),
-    lambda grad, out, a, b: grad * _per_length(a, out),
-    lambda grad, out, a, b: grad * _per_length(b, out),
+    lambda grad, out, a, b: outward(grad, a, out),
+    lambda grad, out, a, b: outward(grad, b, out),
 )
 
 # Hyperbolic functions
@@ -79,8 +76,8 @@ logaddexp = elementwise(
 )
 
 # Staircases and saw teeth
-ceil = elementwise("ceil", lambda x: -np.floor(-x), flat, composite=True)
-trunc = elementwise("trunc", lambda x: np.sign(x) * np.floor(abs(x)), flat, composite=True)
+ceil = elementwise("ceil", lambda x: -np.floor(-x) if x.dtype.kind == "f" else x, flat, composite=True)
+trunc = elementwise("trunc", lambda x: np.where(x < 0, np.ceil(x), np.floor(x)), flat, composite=True)
 rint = elementwise("rint", np.rint, flat)
 floor_divide = elementwise("floor_divide", quiet(np.floor_divide), flat, flat, symbol="//")
 remainder = elementwise(
