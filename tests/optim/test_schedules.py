@@ -57,3 +57,14 @@ def test_a_later_schedule_starts_from_the_beginning():
     assert later.last_epoch == 0
     later.load_state_dict(schedule.state_dict())
     assert later.last_epoch == 4
+
+
+@pytest.mark.parametrize("floor", [0, 0.1])
+def test_a_schedule_refuses_to_start_where_it_would_stay(floor):
+    optimizer = sgd()
+    rates(3, optim.CosineAnnealingLR(optimizer, 3, floor))
+    with pytest.raises(ValueError, match=r"optimizer\.lr = 1\."):
+        optim.CosineAnnealingLR(optimizer, 3, floor)
+    assert optimizer.state_dict()["schedules"] == {f"CosineAnnealingLR[3, {floor:.1f}]": 3}
+    optimizer.lr = 1
+    assert rates(1, optim.CosineAnnealingLR(optimizer, 3, floor)) == [1]

@@ -28,6 +28,11 @@ def elementwise(update: Rule) -> Rule:
     return update
 
 
+def working_dtype(p: Value) -> np.dtype[Any]:
+    """That of `p`'s update and buffers. In float16, `eps` and the square of a small gradient would be 0."""
+    return p.dtype if p.dtype.itemsize > 2 else np.dtype(np.float32)
+
+
 class Bundle:
     """Those of the parameters in `kept` that are small and share a dtype and a count of steps.
 
@@ -81,6 +86,6 @@ class Bundle:
 def _most_alike(kept: dict[Value, dict[str, Value]], names: tuple[str, ...]) -> list[Value]:
     alike: dict[Any, list[Value]] = {}
     for p, state in kept.items():
-        if p.size <= SMALL:
+        if p.size <= SMALL and p.dtype == working_dtype(p):
             alike.setdefault((p.dtype, "step" in names and state["step"].item()), []).append(p)
     return max(alike.values(), key=len, default=[])

@@ -2,18 +2,18 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from ..engine import Value
-from ..engine.context import setting, thread
+from ..engine.context import peek, setting, thread
 from ..engine.dtypes import BARE
 from ..engine.op import Array
 from ..engine.state import assign, assign_grad, read, read_grad
 from ..engine.storage import as_numbers
 from ..engine.value import wrap
-from .bundles import ELEMENTWISE, Bundle, State
+from .bundles import ELEMENTWISE, Bundle, State, working_dtype
 from .groups import Group, Settings, checked, distinct_leaves, listed
 
 
@@ -24,9 +24,12 @@ class Optimizer:
     replace the `defaults`.
     """
 
-    # What a rule can remember for each parameter. "step" counts in float64; the rest are shaped like it.
-    # All start as zeros, and exist from the start, since a compiled step can only update what exists.
+    # What a rule remembers for each parameter. "step" counts in float64; the rest are shaped like it. All
+    # start as zeros. Whatever else `update` returns is kept too, from the step that first returns it.
     buffers: tuple[str, ...] = ()
+
+    __slots__ = ("__dict__", "__weakref__", "compiled_steps")
+    compiled_steps: Any  # what `fit` has compiled around this optimizer, for the next `fit` to use
 
     def __init__(self, params: Iterable[Any], defaults: Settings) -> None:
         self.defaults = {name: checked(name, x) for name, x in defaults.items()}
@@ -66,13 +69,33 @@ class Optimizer:
             if names and len(grads) > 2 and type(self).update in ELEMENTWISE and not thread.state.recorder:
                 self._bundle(number, grads, names).step(self.update, grads, lr, settings)
             for p, grad in grads.items():
-                old = self._read_state(p, names) if names else {}
-                new, state = self.update(read(p), grad, old, lr, settings)
-                assign(p, new)
-                p._stepped = True
-                if state:
-                    self._write_state(p, state)
+                self._step(p, grad, names, lr, settings)
         return result
+
+    def _step(self, p: Value, grad: Array, names: tuple[str, ...], lr: Array, settings: Settings) -> None:
+        param, kept, dtype = read(p), self.state[p], p.dtype
+        if dtype != (wide := working_dtype(p)):
+            param, grad = param.astype(wide), grad.astype(wide)
+        result = self.update(param, grad, self._read_state(p, names), lr, settings)
+        if type(self).update not in ELEMENTWISE:
+            result = _checked_update(result, p)
+        new, state = result
+        assign(p, new if new.dtype == dtype else new.astype(dtype))
+        p._stepped = True
+        for name, x in state.items():
+            if name not in kept:
+                peek(f"Adding {name!r} to the optimizer's state (list it in the class's `buffers`)")
+                kept[name] = wrap(np.zeros(x.shape, x.dtype)[()], BARE)
+            assign(kept[name], x)
+
+    def alias(self) -> Self:
+        """The same optimizer as another object, which shares every attribute but `compiled_steps`.
+
+        Those steps use an alias. If they held the optimizer that holds them, neither would be freed at once.
+        """
+        alias = object.__new__(type(self))
+        alias.__dict__ = self.__dict__
+        return alias
 
     def _bundle(self, number: int, grads: dict[Value, Array], names: tuple[str, ...]) -> Bundle:
         """The small parameters of a group, which are quicker to step together. `jit` has no need of that."""
@@ -116,18 +139,17 @@ class Optimizer:
             self.state[p] = {name: wrap(_zeros(name, p), BARE) for name in self.buffers}
 
     def _read_state(self, p: Value, names: tuple[str, ...]) -> State:
-        """Those buffers of `p`, converted first if `model.astype` has changed its dtype."""
-        state, kept = {}, self.state[p]
+        """Those buffers of `p`, converted if `astype` has changed its dtype, and what `update` added."""
+        kept, dtype = self.state[p], working_dtype(p)
+        state = _State(p)
+        if len(kept) > len(self.buffers):
+            state.update((name, read(x)) for name, x in kept.items() if name not in self.buffers)
         for name in names:
-            if name != "step" and kept[name]._data.dtype != p._data.dtype:
+            if name != "step" and kept[name].dtype != dtype:
                 with setting(recorder=None):  # this happens once, so it is no part of a compiled step
-                    assign(kept[name], read(kept[name]).astype(p.dtype))
+                    assign(kept[name], read(kept[name]).astype(dtype))
             state[name] = read(kept[name])
         return state
-
-    def _write_state(self, p: Value, state: State) -> None:
-        for name, x in state.items():
-            assign(self.state[p][name], x)
 
     # Saving and resuming
 
@@ -140,8 +162,8 @@ class Optimizer:
                 copy.deepcopy(dict(group) | {"params": list(range(number, number + len(group.params)))})
             )
             for i, p in enumerate(group.params, number):
-                if names := self.buffers_used(group.settings):
-                    state[i] = {name: np.array(x) for name, x in self._read_state(p, names).items()}
+                if kept := self._read_state(p, self.buffers_used(group.settings)):
+                    state[i] = {name: np.array(x) for name, x in kept.items()}
             number += len(group.params)
         schedules = {name: epoch.item() for name, epoch in self._epochs.items()}
         return {"state": state, "param_groups": groups, "schedules": schedules}
@@ -156,18 +178,19 @@ class Optimizer:
                 f"The saved optimizer's groups hold {theirs} parameters, but this one's hold {ours}."
             )
         settings = [self._saved_settings(group) for group in saved["param_groups"]]
-        updates = [
-            (value, self._saved_buffer(saved["state"].get(number, {}), name, p, number))
+        states = {
+            p: self._saved_state(saved["state"].get(number, {}), p, number)
             for group, saved_group in zip(self.param_groups, saved["param_groups"])
             for p, number in zip(group.params, saved_group["params"])
-            for name, value in self.state[p].items()
-        ]
+        }
         epochs = {name: float(epoch) for name, epoch in saved.get("schedules", {}).items()}
 
         for group, new in zip(self.param_groups, settings):
             group.update(new)
-        for value, array in updates:
-            assign(value, array)
+        for p, state in states.items():
+            kept = self.state[p] = {name: x for name, x in self.state[p].items() if name in self.buffers}
+            for name, array in state.items():
+                assign(kept.setdefault(name, wrap(array, BARE)), array)
         for name in [*self._epochs, *epochs]:
             assign(self._epochs.setdefault(name, wrap(np.float64(0))), np.float64(epochs.get(name, 0)))
         self._loaded_epochs = epochs
@@ -178,6 +201,12 @@ class Optimizer:
         settings = {name: checked(name, x) for name, x in group.items() if name != "params"}
         self.check(settings)
         return settings
+
+    def _saved_state(self, state: State, p: Value, number: int) -> State:
+        added = {
+            name: as_numbers(x) for name, x in state.items() if name not in self.buffers and x is not None
+        }
+        return {name: self._saved_buffer(state, name, p, number) for name in self.buffers} | added
 
     def _saved_buffer(self, state: State, name: str, p: Value, number: int) -> Array:
         zeros = _zeros(name, p)
@@ -190,9 +219,10 @@ class Optimizer:
             )
         return array
 
-    def schedule_epoch(self, name: str) -> Value:
+    def schedule_epoch(self, name: str, check_start: Callable[[], None]) -> Value:
         """The counter for a new schedule: the one just loaded under this name, or else a fresh one."""
         if name not in self._epochs or self._loaded_epochs.pop(name, None) != self._epochs[name].item():
+            check_start()
             self._epochs[name] = wrap(np.float64(0))
         return self._epochs[name]
 
@@ -201,4 +231,27 @@ class Optimizer:
 
 
 def _zeros(name: str, p: Value) -> Array:
-    return np.float64(0) if name == "step" else np.zeros(p.shape, p.dtype)[()]
+    return np.float64(0) if name == "step" else np.zeros(p.shape, working_dtype(p))[()]
+
+
+class _State(dict[str, Array]):
+    """What a rule has not stored yet reads as zeros."""
+
+    def __init__(self, p: Value) -> None:
+        self.p = p
+
+    def __missing__(self, name: str) -> Array:
+        return _zeros(name, self.p)
+
+
+def _checked_update(result: Any, p: Value) -> tuple[Array, State]:
+    """What a user's `update` has returned, with Python's numbers as NumPy's."""
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
+        raise TypeError('update must return the new parameter and a dict, as in `return new, {"v": v}`.')
+    if (shape := getattr(result[0], "shape", None)) != p.shape:
+        raise ValueError(f"update returned shape {shape} for a parameter of shape {p.shape}.")
+    if odd := [
+        name for name, x in result[1].items() if not isinstance(x, int | float) and not hasattr(x, "dtype")
+    ]:
+        raise TypeError(f"An optimizer's state holds arrays and numbers, but {odd[0]!r} is neither.")
+    return result[0], {name: x if hasattr(x, "dtype") else np.float64(x) for name, x in result[1].items()}

@@ -28,9 +28,13 @@ class Scheduler:
                 f"A schedule's first argument is the optimizer, not a {type(optimizer).__name__}."
             )
         self.optimizer = optimizer
-        self._epoch = optimizer.schedule_epoch(f"{type(self).__name__}{list(settings)}")
+        self._epoch = optimizer.schedule_epoch(f"{type(self).__name__}{list(settings)}", self.check_start)
         for group in optimizer.param_groups:
             group.setdefault("initial_lr", group["lr"])
+
+    def check_start(self) -> None:
+        """Raise if the schedule cannot start from the present rates."""
+        check_rate(self.optimizer, type(self).__name__)
 
     def next_lr(self, lr: Array, epoch: Array, initial_lr: float) -> Array:
         """The rate for `epoch` (1, 2, ...), given the one before it."""
@@ -83,6 +87,9 @@ class CosineAnnealingLR(Scheduler):
         self.T_max, self.eta_min = _epochs("T_max", T_max), checked("eta_min", eta_min)
         super().__init__(optimizer, self.T_max, self.eta_min)
 
+    def check_start(self) -> None:
+        check_rate(self.optimizer, type(self).__name__, floor=self.eta_min)
+
     def next_lr(self, lr: Array, epoch: Array, initial_lr: float) -> Array:
         before, now = ((1 + np.cos(math.pi * t / self.T_max)) / 2 for t in (epoch - 1, epoch))
         # At the bottom the current rate says nothing of the curve's height, so the initial one is used.
@@ -91,6 +98,16 @@ class CosineAnnealingLR(Scheduler):
             bottom, initial_lr - self.eta_min, (lr - self.eta_min) / np.where(bottom, 1.0, before)
         )
         return self.eta_min + height * now
+
+
+def check_rate(optimizer: Optimizer, starter: str, floor: float = 0.0) -> None:
+    """Refuse to start from a rate that an earlier schedule has used up."""
+    for group in optimizer.param_groups:
+        if group["lr"] in (0, floor) and group.get("initial_lr", 0) > group["lr"]:
+            raise ValueError(
+                f"An earlier schedule has brought the learning rate down to {group['lr']:g}, and {starter} "
+                f"would leave it there. Set it first: optimizer.lr = {group['initial_lr']:g}."
+            )
 
 
 def _divides(period: int, epoch: Array) -> Array:
