@@ -14,9 +14,7 @@ SCORES = [[2.0, 1, 0], [0, 3, 1], [0, 1, 5], [4, 0, 1]]
         ([[0.9], [0.2], [0.6], [0.4]], [1, 0, 0, 0]),
         ([0.9, 0.2, 0.6, 0.4], [[True], [False], [False], [False]]),
         ([0.9, 0.5, 0.6, 0.4], [1, -1, -1, -1]),
-        ([0.3, -2.0, 0.1, -np.inf], [1, 0, 0, 0]),
-        ([0.3, -0.8, 0.1, -0.4], [1, -1, -1, -1]),
-        ([3, -2, 1, -4], [1, 0, 0, 0]),
+        ([1.0000001, 0.3, 0.6, -1e-8], [1, 0, 0, 0]),
         ([1, 0, 1, 0], [1, -1, -1, -1]),
         ([1, -1, 1, -1], [1, 0, 0, 0]),
         ([True, False, True, False], [1.0, 0.0, 0.0, 0.0]),
@@ -50,7 +48,15 @@ def test_accuracy_reads_each_form(predictions, targets):
         ([0.1, np.nan], [0, 1], "NaN"),
         ([], [], "empty"),
         (np.ones((2, 3, 3)), np.ones((2, 3)), "Reshape"),
-        ([0.0, 2.0], [0, 1], "classes or logits"),
+        ([0.0, 2.0], [0, 1], "class numbers as integers"),
+        (
+            [0.3, -2.0, 0.1, -np.inf],
+            [1, 0, 0, 0],
+            "threshold=0 for logits.*threshold=0.5 for a least-squares",
+        ),
+        ([0.3, -0.8, 0.1, -0.4], [1, -1, -1, -1], "threshold=0"),
+        ([3, -2, 1, -4], [1, 0, 0, 0], "threshold=0"),
+        ([1.001, 0.2], [1, 0], "threshold=0"),
     ],
 )
 def test_accuracy_refuses_what_it_cannot_read(predictions, targets, words):
@@ -64,8 +70,7 @@ def test_names_do_not_pair_with_numbers():
 
 
 def test_a_threshold_settles_the_reading():
-    with pytest.warns(UserWarning, match="least-squares"):
-        assert accuracy([-0.1, 0.2, 0.9, 1.1], [0, 0, 1, 1]) == 0.75
+    assert accuracy([-0.1, 0.2, 0.9, 1.1], [0, 0, 1, 1], threshold=0) == 0.75
     assert accuracy([-0.1, 0.2, 0.9, 1.1], [0, 0, 1, 1], threshold=0.5) == 1
     assert accuracy([0.1, 0.2], [1, 1], threshold=0) == 1
 

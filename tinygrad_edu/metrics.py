@@ -1,11 +1,11 @@
 """How good predictions are. Each metric takes `(predictions, targets)` as arrays, lists or Values."""
 
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from .engine import no_grad
-from .engine.context import warn_once
 
 __all__ = ["accuracy", "auc", "r2"]
 
@@ -65,9 +65,11 @@ def classes(predictions: Any, targets: Any, *, threshold: float | None = None) -
 
     - scores of shape (N, C), of which the largest wins;
     - class numbers or names;
-    - for targets of 0 and 1, or -1 and 1, one score each. A score above `threshold` is positive. By default
-      that is 0.5 if all lie in [0, 1], as probabilities do, and else 0, as for logits.
+    - for targets of 0 and 1, or -1 and 1, one score each. A score above `threshold` is positive. Without
+      one, the scores must be probabilities.
     """
+    if threshold is not None and not (isinstance(threshold, Real) and np.isfinite(threshold)):
+        raise ValueError(f"threshold must be a finite number, not {threshold!r}.")
     predicted, true = _array(predictions, "predictions"), _array(targets, "targets")
     if predicted.dtype.kind == "U" or true.dtype.kind == "U":
         if predicted.dtype.kind != true.dtype.kind:
@@ -96,32 +98,23 @@ def classes(predictions: Any, targets: Any, *, threshold: float | None = None) -
                 "One score per example can tell 0 from 1, or -1 from 1, but the targets run from "
                 f"{true.min():g} to {true.max():g}. Pass scores of shape (N, classes), or class numbers."
             )
-    elif (threshold := _threshold(predicted, true) if threshold is None else threshold) is not None:
+    elif threshold is not None:
         predicted = np.where(predicted > threshold, 1, negative)
+    elif predicted.dtype.kind == "f" or predicted.min() < 0 or predicted.max() <= 1:  # else, more classes
+        predicted = np.where(predicted > threshold_for(predicted), 1, negative)
     return predicted.astype(np.int64), true.astype(np.int64)
 
 
-def _threshold(scores: Array, true: Array) -> float | None:
-    """Where the scores of two classes divide, or `None` if they are class numbers already."""
-    if scores.min() >= 0 and scores.max() <= 1:
+def threshold_for(scores: Array) -> float:
+    """0.5 for probabilities, to rounding, and for the classes -1 and 1. Other scores are refused."""
+    rounding = max(1e-6, np.finfo(scores.dtype).eps) if scores.dtype.kind == "f" else 0
+    if (scores.min() >= -rounding and scores.max() <= 1 + rounding) or np.isin(scores, (-1, 0, 1)).all():
         return 0.5
-    if scores.min() >= 0 and _whole(scores):  # a third class, which these targets happen to lack?
-        if scores.dtype.kind != "f" or not (true[scores > 1] == 1).any():
-            return None
-        raise ValueError(
-            "These whole numbers could be classes or logits, and the accuracy depends on which. "
-            "Pass classes as integers, with .astype(int), or logits with threshold=0."
-        )
-    # A least-squares fit settles on the targets. Logits only pass them by, early in training, and an error
-    # there would end the run.
-    errors = scores.clip(-9, 9).astype(np.float64) - true
-    hugging = true.min() == 0 and abs(errors.mean()) < 0.05 and np.mean(errors**2) < 0.8 * np.var(true)
-    if hugging and ((scores > 0) & (scores <= 0.5)).any():
-        warn_once(
-            "These predictions leave [0, 1], so they are read as logits. But they stay near the targets, as "
-            "a least-squares fit's do. Pass threshold=0.5 for such a fit, or threshold=0 for logits."
-        )
-    return 0.0
+    raise ValueError(
+        f"These scores run from {scores.min():.7g} to {scores.max():.7g}, so they are not probabilities. Say "
+        "where the two classes divide: threshold=0 for logits or a hinge loss, or threshold=0.5 for a "
+        "least-squares fit to 0 and 1." + " Pass class numbers as integers." * _whole(scores)
+    )
 
 
 def _by_largest_score(scores: Array, true: Array) -> tuple[Array, Array]:

@@ -21,7 +21,6 @@ def ax():
 @pytest.mark.parametrize(
     "model",
     [
-        lambda x: x[:, 0] - 1,
         lambda x: Value(x[:, :1] - 1).sigmoid(),
         lambda x: np.stack([0 * x[:, 0], x[:, 0] - 1], axis=1),
     ],
@@ -29,6 +28,15 @@ def ax():
 def test_the_boundary_lies_where_the_model_changes_its_mind(model, ax):
     assert decision_boundary(model, X, Y, ax=ax) is ax
     np.testing.assert_allclose(ax.collections[1].get_paths()[0].vertices[:, 0], 1, atol=0.05)
+
+
+@pytest.mark.parametrize(("y", "threshold", "at"), [(Y, 0, 1), (Y, 0.5, 1.5), (2 * Y - 1, None, 1)])
+def test_scores_divide_at_the_threshold(y, threshold, at, ax):
+    decision_boundary(lambda x: x[:, 0] - 1, X, y, threshold=threshold, ax=ax)
+    np.testing.assert_allclose(ax.collections[1].get_paths()[0].vertices[:, 0], at, atol=0.05)
+    assert confusion_matrix([0.2, 1.2], [0, 1], threshold=0.5, ax=ax).get_title() == "2 of 2 right"
+    with pytest.raises(ValueError, match="threshold=0 for logits"):
+        decision_boundary(lambda x: x[:, 0] - 1, X, Y)
 
 
 def test_the_model_runs_in_eval_mode_and_keeps_its_own(ax):

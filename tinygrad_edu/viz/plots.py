@@ -11,7 +11,7 @@ import numpy as np
 from ..engine import Value, no_grad
 from ..engine.op import Array
 from ..engine.transforms import elementwise_grad
-from ..metrics import classes
+from ..metrics import classes, threshold_for
 from ..nn.modes import evaluating
 from ..nn.roles import check_model
 
@@ -26,10 +26,14 @@ _GRID = 200  # points along each side of a decision boundary's plot
 _MOST_CLASSES, _MOST_COUNTS = 1000, 20
 
 
-def decision_boundary(model: Callable[[Any], Any], x: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+def decision_boundary(
+    model: Callable[[Any], Any], x: Any, y: Any, *, threshold: float | None = None, ax: Axes | None = None
+) -> Axes:
     """The points `x` (N, 2) by their classes `y`, over the regions that `model` gives to each class.
 
-    `model` takes a batch, and gives what `metrics.accuracy` takes. It runs in eval mode.
+    `model` takes a batch, and gives what `metrics.accuracy` takes. It runs in eval mode. One score for
+    each point is a probability, unless `threshold` says where the classes divide. For classes -1 and 1, other
+    scores divide at 0.
     """
     check_model(model)
     points, labels = _numbers(x), _numbers(y)
@@ -44,9 +48,15 @@ def decision_boundary(model: Callable[[Any], Any], x: Any, y: Any, *, ax: Axes |
     across, up = np.meshgrid(*np.linspace(low - margin, high + margin, _GRID).T)
     scores = _outputs(model, np.stack([across.ravel(), up.ravel()], axis=1))
 
-    ax, kinds = _axes(ax, (5, 4.4)), np.unique(labels)
-    if scores.shape[-1] == 1 and len(kinds) <= 2 and (kinds <= 1).all():
-        _shade_scores(ax, across, up, scores[..., 0])
+    kinds = np.unique(labels)
+    two_sides = scores.shape[-1] == 1 and len(kinds) <= 2 and (kinds <= 1).all()
+    if threshold is not None and not two_sides:
+        raise ValueError("A threshold is for one score per point, and classes 0 and 1, or -1 and 1.")
+    leaning = _leaning(scores[..., 0], threshold, signed=kinds[0] == -1) if two_sides else None
+
+    ax = _axes(ax, (5, 4.4))
+    if leaning is not None:
+        _shade_scores(ax, across, up, leaning)
         places = (kinds > 0).astype(int)
     else:
         regions = scores.argmax(axis=-1) if scores.shape[-1] > 1 else scores[..., 0].round()
@@ -75,9 +85,15 @@ def _outputs(model: Callable[[Any], Any], grid: Array) -> Array:
     return scores.reshape(_GRID, _GRID, -1)
 
 
-def _shade_scores(ax: Axes, across: Array, up: Array, scores: Array) -> None:
+def _leaning(scores: Array, threshold: float | None, signed: bool) -> Array:
+    """From -1 where the model is sure of the lower class to 1 where it is sure of the higher."""
+    if threshold is None:
+        threshold = 0 if signed and scores.min() < 0 else threshold_for(scores)
+    return np.clip(2 * scores - 1, -1, 1) if threshold == 0.5 else np.tanh((scores - threshold) / 2)
+
+
+def _shade_scores(ax: Axes, across: Array, up: Array, leaning: Array) -> None:
     """Two classes: deeper where the model is surer, with a line where it changes its mind."""
-    leaning = 2 * scores - 1 if scores.min() >= 0 and scores.max() <= 1 else np.tanh(scores / 2)
     ax.pcolormesh(across, up, leaning, cmap=_diverging(), vmin=-2.6, vmax=2.6, rasterized=True)
     if leaning.min() < 0 < leaning.max():
         ax.contour(across, up, leaning, levels=[0], colors="#1f2430", linewidths=1)
@@ -93,13 +109,18 @@ def _shade_regions(ax: Axes, across: Array, up: Array, regions: Array) -> None:
 
 
 def confusion_matrix(
-    predictions: Any, targets: Any, *, names: Sequence[str] | None = None, ax: Axes | None = None
+    predictions: Any,
+    targets: Any,
+    *,
+    threshold: float | None = None,
+    names: Sequence[str] | None = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """How often each true class (a row) was taken for each class (a column).
 
     The arguments are those of `metrics.accuracy`. `names[i]` is the name of class i.
     """
-    predicted, true = classes(predictions, targets)
+    predicted, true = classes(predictions, targets, threshold=threshold)
     kinds = np.union1d(predicted, true)
     if names is not None:
         if kinds.dtype.kind == "U" or kinds[0] < 0 or kinds[-1] >= len(names):
