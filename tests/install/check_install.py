@@ -66,7 +66,7 @@ model = tg.nn.MLP(2, [3, 1])
 tg.save("model.safetensors", model)
 tg.load("model.safetensors", model)
 tg.draw(model).save("model.png")
-tg.viz.decision_boundary(model, *tg.datasets.flower()).figure.savefig("plot.png")
+tg.viz.decision_boundary(model, *tg.datasets.flower(), threshold=0).figure.savefig("plot.png")
 """
     run(python, "-W", "error", "-c", code, cwd=tmp_path)
     assert all((tmp_path / name).read_bytes().startswith(b"\x89PNG") for name in ("model.png", "plot.png"))

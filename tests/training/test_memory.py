@@ -1,6 +1,8 @@
 """How much memory `fit` takes beside the data, which here has MNIST's shape."""
 
+import gc
 import tracemalloc
+import weakref
 
 import numpy as np
 import pytest
@@ -34,3 +36,22 @@ def test_it_holds_at_most_one_copy_of_the_data_and_does_not_grow(dtype, validati
     assert peak < (copies + 0.1) * x.nbytes
     assert held[-1] - held[1] < 50_000
     assert after < 0.02 * x.nbytes
+
+
+def test_a_finished_fit_keeps_its_code_and_frees_its_buffers():
+    x = np.random.default_rng(0).random((4000, 8), np.float32)
+    hidden, held, kept = 4000 * 256 * 4, [], []
+    tracemalloc.start()
+    try:
+        for _ in range(3):
+            model = nn.MLP(8, [256, 1])
+            kept.append(optim.Adam(model.parameters()))
+            fit(model, kept[-1], x, x[:, 0], validation=0.1)
+            gc.collect()
+            held.append(tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert held[-1] - held[0] < hidden / 4
+    steps = weakref.ref(kept[-1].compiled_steps)
+    kept.clear()
+    assert steps() is None

@@ -23,6 +23,9 @@ LOGITS = F.binary_cross_entropy_with_logits
         (lambda p, t: F.binary_cross_entropy(p.sigmoid(), t), 0, 0),
         (lambda p, t: F.hinge_loss(p, 2 * t - 1), 0, 0),
         (F.hinge_loss, -1, 0),
+        (functools.partial(F.hinge_loss, margin=0), -1, 0),
+        (lambda p, t: F.hinge_loss(p, 2 * t - 1, margin=0), 0, 0),
+        (lambda p, t: F.binary_cross_entropy(p.clip(0.01, 0.99), t), 0, 0.5),
         (F.mse_loss, -1, 0),
         (F.mse_loss, 0, 0.5),
         (F.binary_cross_entropy, 0, 0.5),
@@ -37,6 +40,12 @@ def test_accuracy_divides_the_classes_where_the_loss_does(loss, negative, thresh
     assert history.metrics == {"accuracy": expected, "val_accuracy": expected}
 
 
+def test_a_final_sigmoid_settles_the_threshold():
+    w, options = Value(1.0), {"loss": F.hinge_loss, "metrics": [tg.metrics.accuracy], "compile": False}
+    history = fit(lambda x: (x * w).sigmoid(), optim.SGD([w], lr=0), [-1.0, 1.0], [-1, 1], **options)
+    assert history.metrics["accuracy"] == [1] * 3
+
+
 def test_a_least_squares_fit_that_leaves_0_to_1_is_scored_without_a_warning():
     scores, y, w = np.array([-0.1, 0.2, 0.8, 1.1]), np.array([0, 0, 1, 1]), Value(1.0)
     history = fit(lambda x: x * w, optim.SGD([w], lr=0), scores, y, metrics=[tg.metrics.accuracy])
@@ -47,7 +56,7 @@ def test_a_long_run_compiles_the_predictions_and_scores_the_same(monkeypatch):
     def scores():
         model, optimizer = network()
         history = fit(model, optimizer, *data(300), batch_size=100, validation=0.1, metrics=[tg.metrics.r2])
-        return history.metrics, bool(optimizer._fit_steps.compiled_forward.compiled.replays)
+        return history.metrics, bool(optimizer.compiled_steps.compiled_forward.compiled.replays)
 
     short, compiled = scores()
     assert not compiled

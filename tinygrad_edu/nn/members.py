@@ -32,19 +32,18 @@ def members(model: Any, *, deep: bool = True, repeats: bool = False) -> Iterator
 
     Without `deep`, inner models are not entered. With `repeats`, what is shared comes under every name.
     """
-    seen = {id(model)}
+    return _members(model, "", {id(model)}, deep, repeats)
 
-    def visit(holder: Any, prefix: str) -> Iterator[Named]:
-        for key, x in _contents(holder):
-            container = isinstance(x, list | tuple | dict)
-            if id(x) in seen or not (container or is_state(x) or is_model(x)):
-                continue
-            seen.add(id(x))
-            if not container:
-                yield f"{prefix}{key}", x
-            if container or (deep and is_model(x)):
-                yield from visit(x, f"{prefix}{key}.")
-            if repeats:
-                seen.remove(id(x))  # only the way down stays in `seen`, which is enough to stop at a cycle
 
-    return visit(model, "")
+def _members(holder: Any, prefix: str, seen: set[int], deep: bool, repeats: bool) -> Iterator[Named]:
+    for key, x in _contents(holder):
+        container = isinstance(x, list | tuple | dict)
+        if id(x) in seen or not (container or is_state(x) or is_model(x)):
+            continue
+        seen.add(id(x))
+        if not container:
+            yield f"{prefix}{key}", x
+        if container or (deep and is_model(x)):
+            yield from _members(x, f"{prefix}{key}.", seen, deep, repeats)
+        if repeats:
+            seen.remove(id(x))  # only the way down stays in `seen`, which is enough to stop at a cycle

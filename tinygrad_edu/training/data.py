@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 
 from .. import nn
+from ..datasets import split
 from ..engine import Value
 
 NDArray = np.ndarray[Any, Any]
 Pair = tuple[NDArray, NDArray]
+FEW = 10  # classes. More may be counts, whose rare values must not be made common among the rows held out
 
 
 def as_rows(data: Any, name: str) -> NDArray:
@@ -82,8 +84,28 @@ def training_and_validation(model: Any, x: Any, y: Any, validation: Any) -> tupl
     count = max(1, round(len(x) * float(validation)))
     if count >= len(x):
         raise ValueError(f"validation={validation} leaves none of the {len(x)} rows to train on.")
-    held = np.random.default_rng(0).permutation(len(x)) < count
+    held = _held_out(y, count)
     return (x[~held], y[~held]), (x[held], y[held])
+
+
+def _held_out(y: NDArray, count: int) -> NDArray:
+    """A mask of `count` rows. If the targets are classes, each has its share and a rare one a row."""
+    targets = y.reshape(len(y), -1)
+    if targets.shape[1] > 1 and np.isin(targets, (0, 1)).all() and (targets.sum(axis=1) == 1).all():
+        targets = targets.argmax(axis=1, keepdims=True)
+    if targets.shape[1] == 1 and (targets == np.floor(targets)).all():
+        _, classes, sizes = np.unique(targets[:, 0], return_inverse=True, return_counts=True)
+        if 2 * len(sizes) <= len(y):
+            held = np.zeros(len(y), bool)
+            held[split(np.arange(len(y)), test=count / len(y), stratify=classes)[1]] = True
+            for missing in (
+                np.setdiff1d(np.flatnonzero(sizes > 1), classes[held]) if len(sizes) <= FEW else ()
+            ):
+                if (shares := np.bincount(classes[held])).max() > 1:  # the commonest class makes room
+                    held[np.argmax(held & (classes == shares.argmax()))] = False
+                held[np.argmax(classes == missing)] = True
+            return held
+    return np.random.default_rng(0).permutation(len(y)) < count
 
 
 def _for_model(model: Any, x: NDArray, name: str) -> NDArray:

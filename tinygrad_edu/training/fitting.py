@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import Sweep
-from ..engine import random
 from ..engine.state import read
 from ..nn.modes import modes_kept, start_training
 from ..nn.roles import check_loss, check_model
 from ..optim import Optimizer
+from ..optim.schedules import check_rate
 from .arguments import Metric, check_batch_norm, check_hooks, check_optimizer, count, named
-from .data import Pair, training_and_validation
+from .data import training_and_validation
+from .epochs import Trainer, diverged
 from .history import History
-from .pacing import Pacer, ProgressBar
+from .pacing import ProgressBar
 from .scoring import Scorer
 from .snapshots import EarlyStopping, undone_on_error
-from .steps import Diverged, Loss, Steps, mean_by_rows, steps_for
+from .steps import Loss, steps_for
 
 MOST_ROWS_AHEAD = 1_000_000  # bounds the memory for shuffles and losses, when several epochs run in one go
 
@@ -47,9 +47,9 @@ def fit(
 
     Args:
         batch_size: rows per step; `None` for all. The last batch of an epoch may be shorter.
-        validation: a pair `(x, y)`, or a fraction of the rows to hold out.
-        metrics: functions `(predictions, targets)`, measured after each epoch. `accuracy` is told from the
-            loss whether one score for each row is a logit or a probability.
+        validation: a pair `(x, y)`, or a fraction of the rows to hold out, with each class's share.
+        metrics: functions `(predictions, targets)`, measured after each epoch. `accuracy` is given the
+            threshold that the model or the loss settles.
         scheduler: stepped after each epoch.
         patience: stop after this many epochs without a new lowest loss (the validation loss, if there is
             one), and go back to the best epoch's weights.
@@ -57,12 +57,15 @@ def fit(
         compile: run through `jit`.
 
     Raises:
-        FloatingPointError: the loss became NaN or infinite. The step that found it has changed no weight.
+        FloatingPointError: the loss became NaN or infinite, or the validation loss NaN. The step that
+            found it has changed no weight.
     """
     check_model(model)
     check_loss(loss)
     check_optimizer(optimizer, model)
     check_hooks(optimizer, scheduler, on_epoch)
+    if scheduler is None:
+        check_rate(optimizer, "fit")
     epochs, metrics = count("epochs", epochs, least=0), named(metrics)
     patience = None if patience is None else count("patience", patience)
     (x, y), held_out = training_and_validation(model, x, y, validation)
@@ -73,12 +76,12 @@ def fit(
     scorer = Scorer(steps, (x, y), held_out, size, metrics, epochs)
     stopping = EarlyStopping(model, optimizer, patience)
     bar = ProgressBar(history, epochs * -(-len(x) // size), shown=progress)
-    trainer = _Trainer(steps, (x, y), size, shuffle, history, bar)
+    trainer = Trainer(steps, (x, y), size, shuffle, history, bar)
     # With nothing to do between the epochs, many run in one go, without returning to Python.
     watched = held_out or metrics or scheduler or patience or on_epoch
     at_once = 1 if watched else max(1, MOST_ROWS_AHEAD // len(x))
 
-    with closing(bar), closing(stopping), modes_kept(model):
+    with closing(steps), closing(bar), closing(stopping), modes_kept(model):
         for epoch in range(0, epochs, at_once):
             start_training(model)  # in every epoch, since on_epoch may call eval()
             # Bad data that shows only during the first epoch leaves no half-trained model.
@@ -94,38 +97,5 @@ def fit(
                 break
     # Each step's loss vouches for the weights before it, which leaves the last ones to check.
     if epochs and not all(np.isfinite(read(p)).all() for p in optimizer.state):
-        raise _diverged("A weight", len(history.loss))
+        raise diverged("A weight", len(history.loss))
     return history
-
-
-class _Trainer:
-    """Takes the steps of whole epochs, and writes their losses into the history."""
-
-    def __init__(
-        self, steps: Steps, data: Pair, size: int, shuffle: bool, history: History, bar: ProgressBar
-    ) -> None:
-        self.steps, self.data, self.size, self.history = steps, data, size, history
-        self.shuffle = shuffle and size < len(data[0])
-        self.pacer = Pacer(bar.advance)
-
-    def train(self, epochs: int) -> None:
-        order = None
-        if self.shuffle:
-            order = np.tile(np.arange(len(self.data[0])), (epochs, 1))
-            random.generator().permuted(order, axis=1, out=order)
-        sweep = Sweep(self.steps.train, *self.data, self.size, epochs, order)
-        try:
-            self.pacer.finish(sweep)
-        except Diverged:
-            raise _diverged("The loss", len(self.history.loss) + sweep.done // sweep.per_epoch + 1) from None
-        losses = np.asfortranarray(sweep.results.reshape(epochs, -1))
-        self.history.loss += mean_by_rows(losses, sweep).tolist()
-        self.history.min_loss += losses.min(axis=1).tolist()
-        self.history.max_loss += losses.max(axis=1).tolist()
-
-
-def _diverged(what: str, epoch: int) -> Diverged:
-    return Diverged(
-        f"{what} became NaN or infinite in epoch {epoch}, so training stopped. Lower the learning "
-        "rate or scale the inputs; `with tg.detect_anomaly():` around fit shows where it begins."
-    )

@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
+
 from ..compiler import Sweep
 from .history import History
 
@@ -29,7 +31,8 @@ class ProgressBar:
     def advance(self, sweep: Sweep, steps: int) -> None:
         if self._bar is not None:
             recent = sweep.results[: sweep.done][-sweep.per_epoch :]
-            self._bar.set_postfix(self.history.latest() | {"loss": recent.mean()}, refresh=False)
+            loss = {"loss": np.nanmean(recent)} if np.isfinite(recent).any() else {}
+            self._bar.set_postfix(self.history.latest() | loss, refresh=False)
             self._bar.update(steps)
 
     def close(self) -> None:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
-from ..compiler import Sweep
+from ..engine import Value
+from ..engine.history import input_of
+from ..engine.ops.activations import sigmoid
 from ..engine.value import as_value
 from ..metrics import accuracy
 from ..nn.modes import evaluating
@@ -15,7 +17,8 @@ from .arguments import Metric
 from .data import NDArray, Pair
 from .history import History
 from .prediction import in_batches
-from .steps import Loss, Steps, mean_by_rows
+from .steps import Diverged, Steps
+from .validation import ValidationLoss
 
 FEWEST_ROWS = 256  # that the metrics' predictions are made for at a time
 # In the time that it takes to read so many input numbers: compiling a forward pass, and one eager call.
@@ -35,56 +38,65 @@ class Scorer:
         epochs: int,
     ) -> None:
         self.steps, self.data, self.held_out, self.size, self.metrics = steps, data, held_out, size, metrics
-        pays = epochs * (data[0].size + COST_OF_A_CALL) > COST_OF_COMPILING
-        self.forward = steps.compiled_forward if pays else steps.forward
+        self.is_long = epochs * (data[0].size + COST_OF_A_CALL) > COST_OF_COMPILING
+        self.forward = steps.compiled_forward if self.is_long else steps.forward
 
     def measure(self, history: History) -> None:
         """Add one epoch's figures to `history`."""
-        if not (self.held_out or self.metrics):
-            return
-        with evaluating():
-            if self.held_out:
-                history.val_loss.append(self._loss(*self.held_out))
-            for prefix, data in (("", self.data), ("val_", self.held_out)):
-                if data and self.metrics:
+        if self.held_out:
+            with evaluating(), np.errstate(all="ignore"):
+                loss = self._validation_loss()
+            if np.isnan(loss):
+                raise Diverged(
+                    f"The validation loss is NaN in epoch {len(history.loss)}, so training stopped. Look in "
+                    "the validation rows for inputs far outside the training rows' range, or for labels that "
+                    "are all ignored; `with tg.detect_anomaly():` around fit shows where it begins."
+                )
+            history.val_loss.append(loss)
+        for prefix, data in (("", self.data), ("val_", self.held_out)):
+            if data and self.metrics:
+                with evaluating():
                     for name, score in self._scores(*data).items():
                         history.metrics.setdefault(prefix + name, []).append(score)
 
-    def _loss(self, x: NDArray, y: NDArray) -> float:
-        size = len(x) if self.size >= len(self.data[0]) else self.size
-        sweep = Sweep(self.steps.evaluate, x, y, size, 1, None)
-        sweep.run(sweep.per_epoch)
-        return float(mean_by_rows(sweep.results, sweep))
+    @cached_property
+    def _validation_loss(self) -> ValidationLoss:
+        assert self.held_out
+        return ValidationLoss(self.steps, *self.held_out, self.size, self.is_long)
 
     def _scores(self, x: NDArray, y: NDArray) -> dict[str, float]:
         predictions = in_batches(self.forward, x, max(self.size, FEWEST_ROWS))
         if accuracy in self.metrics.values() and predictions.size == y.size == len(y):
-            self._tell_accuracy_the_threshold(predictions, y)
-        return {name: float(metric(predictions, y)) for name, metric in self.metrics.items()}
-
-    def _tell_accuracy_the_threshold(self, scores: NDArray, y: NDArray) -> None:
-        """From the scores alone, `accuracy` would have to guess whether they are logits."""
-        negative = -1 if (y == -1).any() else 0
-        if ((y == negative) | (y == 1)).all():
-            negatives = np.full_like(y[: self.size], negative)
-            threshold = (
-                0.0 if _rewards_negative_scores(self.steps.loss, scores[: self.size], negatives) else 0.5
-            )
-            told = partial(accuracy, threshold=threshold)
+            told = partial(accuracy, threshold=_threshold(self.steps, x, y, self.size))
             self.metrics = {name: told if m is accuracy else m for name, m in self.metrics.items()}
+        return {name: float(metric(predictions, y)) for name, metric in self.metrics.items()}
 
 
 @np.errstate(all="ignore")
-def _rewards_negative_scores(loss: Loss, like: NDArray, negatives: NDArray) -> bool:
-    """Whether `loss` prefers −1 to 0 as the score of negative examples. Then the classes divide at 0.
+def _threshold(steps: Steps, x: NDArray, y: NDArray, size: int) -> float | None:
+    """Where one score for each row divides two classes, if the model or the loss settles that.
 
-    A loss on logits does, and so does a hinge, however it is wrapped. One that aims at 0 and 1 does not.
+    The loss is tried on a few scores, so it does not matter how it is wrapped.
     """
+    negative = -1 if (y == -1).any() else 0
+    if not ((y == negative) | (y == 1)).all():
+        return None
+    scores = steps.forward(x[:size])
+    if isinstance(scores, Value) and input_of(sigmoid, scores) is not None:
+        return 0.5
 
-    def at(score: float) -> Any:
-        return loss(as_value(np.full_like(like, score)), negatives).item()
+    def cost(score: float, label: int) -> Any:
+        return steps.loss(
+            as_value(np.full_like(np.asarray(scores), score)), np.full_like(y[:size], label)
+        ).item()
 
     try:
-        return bool(at(-1) < at(0))
+        below, at_zero, above = (cost(score, negative) for score in (-1, 0, 0.25))
+        # For a negative example, logits and hinges reward a score below 0, where least squares punishes it.
+        # The perceptron's loss does neither, and nor does one that clips probabilities: but that one is
+        # as flat there for a positive example.
+        if below < at_zero or (below == at_zero < above and cost(-1, 1) > cost(0, 1)):
+            return 0.0
+        return 0.5 if at_zero < cost(1, negative) and cost(1, 1) < cost(0, 1) else None
     except ValueError:  # it takes only probabilities
-        return False
+        return None

@@ -31,6 +31,11 @@ class EarlyStopping:
         self.waited += 1
         if self.patience and latest < self.lowest:
             self.best, self.lowest, self.waited = _snapshot(self.weights), latest, 0
+        if self.is_due and not self.best:
+            raise Diverged(
+                f"The validation loss was infinite in all {self.waited} epochs, so there is no best one to "
+                "go back to. Look in the validation rows for numbers far outside the training rows' range."
+            )
 
     @property
     def is_due(self) -> bool:
@@ -45,10 +50,12 @@ def undone_on_error(model: Any, optimizer: Optimizer) -> Iterator[None]:
     """If the block fails, take its steps back. Those before a divergence or a Ctrl-C were sound, and stay."""
     moments = [value for state in optimizer.state.values() for value in state.values()]
     start = _snapshot([*_weights(model, optimizer), *moments])
+    buffers = {p: dict(state) for p, state in optimizer.state.items()}
     try:
         yield
     except Exception as error:
         if not isinstance(error, Diverged):
+            optimizer.state.update(buffers)  # without those that the steps have added
             _restore(start)
         raise
 

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..compiler import Sweep, jit
+from ..compiler import jit
 from ..engine import Value
 from ..engine.ops.elementwise import require
 from ..engine.state import assign, read
 from ..nn.roles import one_number
 from ..optim import Optimizer
-from .data import NDArray
 from .prediction import output_of
 
 Loss = Callable[[Any, Any], Value]
@@ -25,7 +24,7 @@ class Diverged(FloatingPointError):
 
 
 class Steps:
-    """`train(x, y)`, `evaluate(x, y)` and `forward(x)`. Each is compiled when it is first called."""
+    """`train(x, y)`, `evaluate(x, y)` and `forward(x)`. What is compiled, is so at its first call."""
 
     def __init__(self, model: Any, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
         self.model, self.loss, self.compile = model, loss, compile
@@ -52,22 +51,24 @@ class Steps:
             optimizer.step()
             return value
 
-        self.train, self.evaluate = (jit(train), jit(evaluate)) if compile else (train, evaluate)
-        self.forward, self.compiled_forward = forward, jit(forward) if compile else forward
+        wrap: Any = jit if compile else lambda function: function
+        self.train, self.compiled_evaluate, self.compiled_forward = map(wrap, (train, evaluate, forward))
+        self.evaluate, self.forward = evaluate, forward
+        # A rule that declares no buffers may make some in its first step, which cannot be compiled.
+        self.first_step = None if any(optimizer.state.values()) else train
+
+    def close(self) -> None:
+        """Free the working memory, and keep the code for another `fit`."""
+        for function in (self.train, self.compiled_evaluate, self.compiled_forward) if self.compile else ():
+            function.compiled.release()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(None), ()  # a copy of the optimizer compiles its own
 
 
 def steps_for(model: Any, loss: Loss, optimizer: Optimizer, compile: bool) -> Steps:
-    """The steps of the last `fit`, if it was the same one. They live in the optimizer, and go with it."""
-    steps = vars(optimizer).get("_fit_steps")
+    """The steps of the optimizer's last `fit`, if it was the same one."""
+    steps: Steps | None = getattr(optimizer, "compiled_steps", None)
     if steps is None or (steps.model, steps.loss, steps.compile) != (model, loss, compile):
-        steps = vars(optimizer)["_fit_steps"] = Steps(model, loss, optimizer, compile)
+        steps = optimizer.compiled_steps = Steps(model, loss, optimizer.alias(), compile)
     return steps
-
-
-def mean_by_rows(losses: NDArray, sweep: Sweep) -> Any:
-    """The mean along the last axis of a sweep's losses, in which a short last batch counts for less."""
-    rows, last = len(sweep.x), len(sweep.x) - (sweep.per_epoch - 1) * sweep.size
-    return losses[..., :-1].sum(axis=-1) * (sweep.size / rows) + losses[..., -1] * (last / rows)

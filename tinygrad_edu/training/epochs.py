@@ -1,0 +1,90 @@
+"""Taking the steps of whole epochs."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..compiler import Sweep
+from ..engine import random
+from ..nn.modes import evaluating
+from .data import NDArray, Pair
+from .history import History
+from .pacing import Pacer, ProgressBar
+from .steps import Diverged, Steps
+
+
+class Trainer:
+    """Trains on batches of `size` rows, and writes their losses into the history."""
+
+    def __init__(
+        self, steps: Steps, data: Pair, size: int, shuffle: bool, history: History, bar: ProgressBar
+    ) -> None:
+        self.steps, self.data, self.size, self.history = steps, data, size, history
+        self.rows = np.arange(len(data[0]))
+        self.starts = self.rows[::size]
+        self.shuffle = shuffle and size < len(self.rows)
+        self.pacer = Pacer(bar.advance)
+
+    def train(self, epochs: int) -> None:
+        order = None
+        if self.shuffle:
+            order = np.tile(self.rows, (epochs, 1))
+            random.generator().permuted(order, axis=1, out=order)
+        sweep = Sweep(self.steps.train, *self.data, self.size, epochs, order)
+        while sweep.done < len(sweep.results):
+            try:
+                if first_step := self.steps.first_step:
+                    sweep.results[sweep.done] = first_step(*(a[self._batch(sweep)] for a in self.data)).item()
+                    self.steps.first_step = None
+                    self._count_step(sweep)
+                self.pacer.finish(sweep)
+            except Diverged:
+                if not self._counts_for_nothing(self._batch(sweep)):
+                    epoch = len(self.history.loss) + sweep.done // sweep.per_epoch + 1
+                    raise diverged("The loss", epoch) from None
+                sweep.results[sweep.done] = np.nan
+                self._count_step(sweep)
+        self._note(np.asfortranarray(sweep.results.reshape(epochs, -1)))
+
+    def _batch(self, sweep: Sweep) -> NDArray:
+        """The rows of the sweep's next step."""
+        epoch, batch = divmod(sweep.done, sweep.per_epoch)
+        rows = self.rows if sweep.order is None else sweep.order[epoch]
+        return rows[batch * self.size : (batch + 1) * self.size]
+
+    def _count_step(self, sweep: Sweep) -> None:
+        sweep.done += 1
+        self.pacer.report(sweep, 1)
+
+    def _note(self, losses: NDArray) -> None:
+        """`losses` has a row for each epoch, with NaN for a batch that was passed over."""
+        sizes = np.where(np.isnan(losses), 0, np.diff(self.starts, append=len(self.rows)))
+        self.history.loss += np.nansum(losses * (sizes / sizes.sum(axis=1, keepdims=True)), axis=1).tolist()
+        self.history.min_loss += np.fmin.reduce(losses, axis=1).tolist()
+        self.history.max_loss += np.fmax.reduce(losses, axis=1).tolist()
+
+    @np.errstate(all="ignore")
+    def _counts_for_nothing(self, rows: NDArray) -> bool:
+        """Whether their loss is the mean of no terms, as of ignored labels. Then it is NaN, but they add
+        nothing to the loss of other rows."""
+
+        def loss(rows: NDArray) -> Any:
+            with evaluating():
+                return self.steps.evaluate(self.data[0][rows], self.data[1][rows]).item()
+
+        if not np.isnan(loss(rows)):
+            return False
+        for start in self.starts:
+            if np.isfinite(alone := loss(others := self.rows[start : start + self.size])):
+                return bool(np.isclose(loss(np.concatenate([rows, others])), alone))
+        return False
+
+
+def diverged(what: str, epoch: int) -> Diverged:
+    return Diverged(
+        f"{what} became NaN or infinite in epoch {epoch}, so training stopped. Lower the learning rate, "
+        "scale the inputs, and see that not every label is ignored; `with tg.detect_anomaly():` around fit "
+        "shows where it begins."
+    )
