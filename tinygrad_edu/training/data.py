@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..datasets import split
 from ..engine import Value
 
 NDArray = np.ndarray[Any, Any]
@@ -90,22 +89,33 @@ def training_and_validation(model: Any, x: Any, y: Any, validation: Any) -> tupl
 
 def _held_out(y: NDArray, count: int) -> NDArray:
     """A mask of `count` rows. If the targets are classes, each has its share and a rare one a row."""
-    targets = y.reshape(len(y), -1)
-    if targets.shape[1] > 1 and np.isin(targets, (0, 1)).all() and (targets.sum(axis=1) == 1).all():
-        targets = targets.argmax(axis=1, keepdims=True)
-    if targets.shape[1] == 1 and (targets == np.floor(targets)).all():
-        _, classes, sizes = np.unique(targets[:, 0], return_inverse=True, return_counts=True)
-        if 2 * len(sizes) <= len(y):
-            held = np.zeros(len(y), bool)
-            held[split(np.arange(len(y)), test=count / len(y), stratify=classes)[1]] = True
-            for missing in (
-                np.setdiff1d(np.flatnonzero(sizes > 1), classes[held]) if len(sizes) <= FEW else ()
-            ):
-                if (shares := np.bincount(classes[held])).max() > 1:  # the commonest class makes room
-                    held[np.argmax(held & (classes == shares.argmax()))] = False
-                held[np.argmax(classes == missing)] = True
-            return held
-    return np.random.default_rng(0).permutation(len(y)) < count
+    order, classes = np.random.default_rng(0).permutation(len(y)), _classes(y)
+    if classes is None:
+        return order < count
+    # Even steps through the rows, sorted by class, meet each class in proportion.
+    held, sizes = np.zeros(len(y), bool), np.bincount(classes)
+    held[np.lexsort((order, classes))[(2 * np.arange(count) + 1) * len(y) // (2 * count)]] = True
+    for kind in range(len(sizes)) if len(sizes) <= FEW else ():
+        members, shares = classes == kind, np.bincount(classes[held], minlength=len(sizes))
+        if shares[kind] == 0 and sizes[kind] > 1:
+            held[np.argmax(held & (classes == shares.argmax()))] = (
+                shares.max() <= 1
+            )  # the commonest makes room
+            held[np.argmax(members)] = True
+        elif shares[kind] == sizes[kind] and shares.sum() > shares[kind]:  # it needs a row to train on
+            held[np.argmax(members)] = False
+    return held
+
+
+def _classes(y: NDArray) -> NDArray | None:
+    """Labels or one-hot rows as 0, 1, 2, …, or `None` for targets of another kind."""
+    y = y.reshape(len(y), -1)
+    if y.shape[1] > 1 and ((y == 0) | (y == 1)).all() and (y.sum(axis=1) == 1).all():
+        y = y.argmax(axis=1, keepdims=True)
+    if y.shape[1] > 1 or (y.dtype.kind == "f" and (y != np.floor(y)).any()):
+        return None
+    kinds, classes = np.unique(y[:, 0], return_inverse=True)
+    return classes if 2 * len(kinds) <= len(y) else None
 
 
 def _for_model(model: Any, x: NDArray, name: str) -> NDArray:

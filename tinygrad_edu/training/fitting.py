@@ -64,7 +64,7 @@ def fit(
     check_loss(loss)
     check_optimizer(optimizer, model)
     check_hooks(optimizer, scheduler, on_epoch)
-    if scheduler is None:
+    if scheduler is None and on_epoch is None:
         check_rate(optimizer, "fit")
     epochs, metrics = count("epochs", epochs, least=0), named(metrics)
     patience = None if patience is None else count("patience", patience)
