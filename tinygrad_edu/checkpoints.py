@@ -16,9 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Value, random
-from .engine.context import peek
-from .engine.op import Array
+from .engine import Array, Value, peek, random
 from .nn import Module
 from .optim import Optimizer
 

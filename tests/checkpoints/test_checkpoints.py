@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 import tinygrad_edu as tg
 from tests.nn.cases import OPTIMIZERS
 from tinygrad_edu import Value, nn, optim
-from tinygrad_edu.engine import random, state
+from tinygrad_edu.engine import random
 from tinygrad_edu.nn import functional as F
 
 X = np.sin(np.arange(24.0)).reshape(12, 2)
@@ -42,7 +42,7 @@ def test_transposed_scalar_empty_and_tied_values_come_back(path):
     def make(fill):
         model = nn.Sequential(nn.Linear(3, 2), nn.Linear(3, 2))
         model[1].weight = model[0].weight
-        state.assign(model[0].weight, np.float32(fill * np.arange(6).reshape(3, 2)).T)
+        tg.engine.assign(model[0].weight, np.float32(fill * np.arange(6).reshape(3, 2)).T)
         model.gain, model.nothing = Value(fill), Value(np.ones((0, 2)))
         model.mask = Value([fill > 1], requires_grad=False, dtype=bool)
         return model

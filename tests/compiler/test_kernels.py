@@ -128,7 +128,7 @@ def test_long_programs_are_interpreted(size):
 
 
 def test_state_is_read_before_it_is_overwritten():
-    from tinygrad_edu.engine.state import assign, read
+    from tinygrad_edu.engine import assign, read
 
     def run(decorate):
         a, b = Value(normal(20, 20)), Value(normal(20, 20, seed=1))

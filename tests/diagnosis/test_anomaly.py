@@ -7,14 +7,14 @@ import pytest
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value, optim
-from tinygrad_edu.engine.context import thread
+from tinygrad_edu.engine import thread
 from tinygrad_edu.nn import functional as F
 
 
 def message(function):
     with pytest.raises(FloatingPointError) as caught, tg.detect_anomaly():
         function()
-    assert thread.state.recorder is None
+    assert not thread.state.listeners
     return str(caught.value)
 
 

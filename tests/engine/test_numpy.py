@@ -7,12 +7,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tinygrad_edu as tg
 from tests.engine.numpy_calls import CALLS, UNMIXED, operands
 from tinygrad_edu import Value
-from tinygrad_edu.engine import methods
-from tinygrad_edu.engine.context import Recorder, setting
-from tinygrad_edu.engine.dtypes import BARE
-from tinygrad_edu.engine.numpy_api import IMPLEMENTED
+from tinygrad_edu.engine import Listener, setting
+from tinygrad_edu.engine.numpy_api import IMPLEMENTED, methods
+from tinygrad_edu.engine.promises.dtypes import BARE
 from tinygrad_edu.engine.tree import leaves
-from tinygrad_edu.engine.value import wrap
 
 NAN, INF = np.nan, np.inf
 
@@ -43,7 +41,7 @@ def test_value_shape_and_dtype_are_numpys(call):
 @pytest.mark.parametrize("call", CALLS)
 def test_float32_stand_ins_promote_as_arrays_do(call):
     function, arrays = operands(call, np.float32)
-    assert_same(function(*(wrap(x[()], BARE) for x in arrays)), function(*arrays), 1e-4, 1e-5)
+    assert_same(function(*(Value.around(x[()], BARE) for x in arrays)), function(*arrays), 1e-4, 1e-5)
 
 
 def scalar_of(function):
@@ -200,7 +198,7 @@ def test_a_margin_or_a_filling_can_be_differentiated():
     assert fill.grad == 5 and x.grad.tolist() == [1, 1]
 
 
-class Blindfold(Recorder):
+class Blindfold(Listener):
     """Hands out stand-ins, as `jit` does, and notes every look at their numbers."""
 
     def __init__(self):
@@ -210,10 +208,10 @@ class Blindfold(Recorder):
         self.looks.append(what)
 
     def read(self, value, array):
-        return wrap(array, BARE)
+        return Value.around(array, BARE)
 
     def recall(self, node, saved):
-        return tuple(wrap(array, BARE) for array in saved)
+        return tuple(Value.around(array, BARE) for array in saved)
 
 
 LOOKING = (
@@ -234,8 +232,8 @@ def test_functions_and_their_derivatives_do_not_look_at_numbers():
         function, arrays = operands(call)
         gradient = tg.grad(scalar_of(function), range(len(arrays)))
         curvature = tg.grad(scalar_of(gradient), range(len(arrays)))
-        with setting(recorder=(blindfold := Blindfold())):
-            found = curvature(*(wrap(x[()], BARE) for x in arrays))
+        with setting(listeners=(blindfold := Blindfold(),)):
+            found = curvature(*(Value.around(x[()], BARE) for x in arrays))
         assert_same(found, curvature(*arrays), 1e-9, 1e-9)
         if not any(name in call for name in (*LOOKING, "where(a > 0)")):
             assert not blindfold.looks, call

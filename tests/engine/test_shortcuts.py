@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tinygrad_edu import Value
-from tinygrad_edu.engine.shortcuts import MANY, column_sums, laid_out_like, zeroed
+from tinygrad_edu.engine.ops.shortcuts import MANY, column_sums, laid_out_like, zeroed
 
 each_float = pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64, np.longdouble])
 ODD_NUMBERS = [np.nan, np.inf, -np.inf, -0.0, -1.5, 2]

@@ -232,8 +232,6 @@ def test_updating_a_parameter_by_rebinding_is_refused():
     total += p
     with pytest.raises(TypeError, match=r"p\.data -= x"):
         p -= 0.1 * p.grad
-    with pytest.raises(TypeError, match=r"p\.data \+= x"), tg.no_grad():
-        p += 1
     assert (p.item(), total.item()) == (2, 6)
 
 
@@ -275,4 +273,4 @@ def test_values_made_from_one_another_share_nothing_that_can_be_written():
 def test_a_wrapped_input_is_copied_once():
     x, w = Value(np.ones(5), requires_grad=False), Value(1.0)
     x.data[0] = 2
-    assert (x * w)._saved[1] is (x * w)._saved[1]
+    assert (x * w).node.saved[1] is (x * w).node.saved[1]

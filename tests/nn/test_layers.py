@@ -206,8 +206,8 @@ def test_mistakes_are_explained(mistake, error, message):
 def test_a_wrapped_input_is_copied_and_cast_once(dtype):
     layer, x = nn.Linear(3, 3), Value(np.ones((2, 3)), requires_grad=False, dtype=dtype)
     first, second = layer(x), layer(x)
-    assert first._saved[1] is second._saved[1]
-    assert F.mse_loss(first, x)._saved[2] is first._saved[1]
+    assert first.node.saved[1] is second.node.saved[1]
+    assert F.mse_loss(first, x).node.saved[2] is first.node.saved[1]
 
     x.data[0] = 0
     assert_array_equal(layer(x).numpy()[0], layer.bias.numpy())

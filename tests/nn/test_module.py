@@ -156,7 +156,7 @@ def test_subclasses_in_micrograds_style():
     unit = Unit()
     y = unit(2)
     y.backward()
-    assert y._scope.module is unit
+    assert y.node.scope.module is unit
     assert unit.state_dict() == {"inner.w": 3, "parameters.1": 5}
     assert hidden.grad == 6
     unit.zero_grad()
@@ -167,7 +167,7 @@ def test_each_call_has_its_own_scope_even_after_an_error():
     model = nn.Sequential(nn.Linear(2, 2))
     with pytest.raises(ValueError, match="takes shape"):
         model([1, 2, 3])
-    first, second = model([1, 2])._scope, model([1, 2])._scope
+    first, second = model([1, 2]).node.scope, model([1, 2]).node.scope
     assert first is not second
     assert (first.module, first.parent.module, first.parent.parent) == (model[0], model, None)
 

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_equal
 import tinygrad_edu as tg
 from tests.nn.cases import OPTIMIZERS
 from tinygrad_edu import Value, optim
-from tinygrad_edu.engine.state import assign, read
+from tinygrad_edu.engine import assign, read
 from tinygrad_edu.optim.bundles import SMALL
 
 SHAPES = [(), (3,), (2, 3), (0, 2), (SMALL + 1,), (2, 1, 2)]

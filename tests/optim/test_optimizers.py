@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_equal
 import tinygrad_edu as tg
 from tests.nn.cases import OPTIMIZERS
 from tinygrad_edu import Value, nn, optim
-from tinygrad_edu.engine.state import read_grad
+from tinygrad_edu.engine import read_grad
 
 each_optimizer = pytest.mark.parametrize(("rule", "options"), OPTIMIZERS, ids=str)
 
@@ -77,8 +77,27 @@ def test_a_missing_zero_grad_warns():
     p = Value(3.0)
     (p * p).backward()
     optim.SGD([p], lr=0.1).step()
+    (p * p).backward()
     with pytest.warns(UserWarning, match="zero_grad"):
-        (p * p).backward()
+        optim.SGD([p], lr=0.1).step()
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tg.jit])
+def test_a_gan_loop_does_not_warn(wrap):
+    generator, critic = Value(1.0), Value(2.0)
+    for_generator, for_critic = optim.SGD([generator], lr=0.1), optim.SGD([critic], lr=0.1)
+
+    @wrap
+    def step():
+        for_critic.zero_grad()
+        (critic * generator.detach()).backward()
+        for_critic.step()
+        for_generator.zero_grad()
+        (-critic * generator).backward()  # adds to the critic's gradient, which has been stepped on
+        for_generator.step()
+
+    step(), step(), step()
+    assert critic.item() == pytest.approx(2 - 0.1 - 0.119 - 0.13681)
 
 
 def test_groups_have_their_own_settings():

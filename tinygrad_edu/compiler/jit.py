@@ -11,7 +11,9 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar, overload
 
-from ..engine.context import State, is_library_file, thread, user_line
+from ..engine import thread
+from ..engine.callers import is_library_file, user_line
+from ..engine.modes import State
 from .capture.recording import Recording
 from .capture.source import unless
 from .native.run.program import STAGES
@@ -48,7 +50,7 @@ def jit(function: Any = None, *, strict: bool = False) -> Any:
     @functools.wraps(function, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
         state = thread.state
-        if state.recorder or state.transforms:  # somebody wants to see every op
+        if state.listeners or state.transforms:  # somebody wants to see every op
             return function(*args, **kwargs)
         result = compiled.latest(args, kwargs, state)
         if result is MISS:

@@ -8,12 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.storage import LENT
 from .capture.recording import Recording
 from .capture.source import unless
 from .ir.graph import Node
-from .native.memory import aligned
-from .native.run.program import Binding, Program
+from .native.run.program import Binding, Program, lent
 
 MISS = object()  # the guards do not hold: try another replay, or record a new one
 EAGER = object()  # the function must run undecorated this time
@@ -79,13 +77,13 @@ class Replay:
             if place is None or like is None:
                 continue
             name = recording.name(place.value)
-            if port in graph.reads or place.field == "_data":
+            if port in graph.reads or place.field == "buffer":
                 bindings.append(Binding(port, place.field, like, port in graph.writes))
                 names.append(name)
                 tests.append(f"{name}.{place.field} is {it(program.bound)}[{port}]")
             elif place.value in recording.arguments.values:
                 lines.append(
-                    f"grad{port} = {it(program)}.point({port}, {it(aligned)}({like.shape}, {it(like.dtype)}))"
+                    f"grad{port} = {it(program)}.point({port}, {it(lent)}({like.shape}, {it(like.dtype)}))"
                 )
         if bindings:
             lines.append(f"if not ({' and '.join(tests)}):")
@@ -97,18 +95,18 @@ class Replay:
     def _after(self, recording: Recording) -> list[str]:
         it, tape, lines = self._source.name, recording.tape, []
         for value in recording.new_grads:
-            name, port = recording.name(value), tape.outsiders[value].get("_grad", -1)
+            name, port = recording.name(value), tape.outsiders[value].get("grad_buffer", -1)
             if port not in tape.graph.writes:
-                lines.append(f"{name}._grad = {name}._grad_writer = None")
+                lines.append(f"{name}.grad_buffer = None")
             elif port not in tape.graph.reads:  # only written, so the Value's old buffer was not needed
                 own = value not in recording.arguments.values
                 buffer = (
-                    it(self.program.point(port, aligned(value.shape, value.dtype))) if own else f"grad{port}"
+                    it(self.program.point(port, lent(value.shape, value.dtype))) if own else f"grad{port}"
                 )
-                lines.append(f"{name}._grad_writer = {it(LENT)}; {name}._grad = {buffer}")
+                lines.append(f"{name}.grad_buffer = {buffer}")
         stepped = [
-            value for value in tape.had_grad if "_data" in tape.outsiders.get(value, ()) and value._stepped
+            value for value in tape.had_grad if "buffer" in tape.outsiders.get(value, ()) and value.has_grad()
         ]
         for value in dict.fromkeys(recording.new_grads + stepped):
-            lines.append(f"{recording.name(value)}._stepped = {value._stepped}")
+            lines.append(f"{recording.name(value)}.grad_use = {value.grad_use}")
         return lines + [f"{switch} = {position}" for switch, position in recording.switches.items()]

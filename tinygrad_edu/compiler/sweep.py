@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.context import thread
+from ..engine import thread
 from .native.memory import address, aligned
 from .native.run.entries import sweeper
 from .replay import MISS, Replay
@@ -54,7 +54,7 @@ class Sweep:
     def _run_natively(self, stop: int) -> None:
         """Go as far as the existing replays allow."""
         compiled, state = getattr(self.function, "compiled", None), thread.state
-        if compiled is None or state.recorder or state.transforms:
+        if compiled is None or state.listeners or state.transforms:
             return
         with contextlib.ExitStack() as locks:
             full = self._ready(compiled.replays, self.size, locks)

@@ -16,16 +16,18 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Op, Value
-from ..engine.context import Recorder, peek, setting, thread, user_line
-from ..engine.op import Array, Options
+from ..engine import Array, Listener, Op, Options, Value, listening, node_of, peek, thread
+from ..engine.callers import user_line
+from ..engine.ops import activations, elementwise
+from ..engine.promises.logits import SHORT_CUTS
+from ..nn.functional.activations import hardtanh_op
 
 Place = tuple[str, int]
 # A Value's trace holds, for each element, the mark of the first fault that went into it. Marks count up from
 # far below zero, so that the least is the earliest, and the zeros that an op pads with are clean.
 CLEAN, FIRST_MARK = 0.0, -(2.0**40)
-_TESTS = ("isfinite", "isinf", "isnan")
-_CLAMPS = ("clip", "hardtanh", "maximum", "minimum", "relu")
+_TESTS = (elementwise.isfinite, elementwise.isinf, elementwise.isnan)
+_CLAMPS = (elementwise.clip, elementwise.maximum, elementwise.minimum, activations.relu, hardtanh_op)
 
 
 @contextmanager
@@ -37,12 +39,12 @@ def detect_anomaly() -> Iterator[None]:
     or as a decorator. Functions under `jit` run uncompiled meanwhile.
     """
     peek("detect_anomaly")
-    if isinstance(thread.state.recorder, _Detector):
+    if any(isinstance(listener, _Detector) for listener in thread.state.listeners):
         yield
         return
     detector = _Detector()
     try:
-        with setting(recorder=detector), np.errstate(all="ignore"):  # NumPy's warning would only say less
+        with listening(detector), np.errstate(all="ignore"):  # NumPy's warning would only say less
             yield
     except Exception as error:
         if (fault := detector.outstanding()) and not isinstance(error, FloatingPointError):
@@ -61,7 +63,7 @@ class _Note:
     trace: Array | None
 
 
-class _Detector(Recorder):
+class _Detector(Listener):
     def __init__(self) -> None:
         self.faults: list[str] = []
         self.notes: dict[int, _Note] = {}  # by birth, so that no graph is kept alive
@@ -84,18 +86,18 @@ class _Detector(Recorder):
         raise FloatingPointError(fault)
 
     def trace_of(self, value: Value) -> Array | None:
-        note = self.notes.get(value._birth)
+        note = self.notes.get(value.birth)
         return note.trace if note else None
 
     # Forward
 
     def op(self, op: Op, inputs: tuple[Value, ...], options: Options, result: Value) -> None:
-        if op.name in _TESTS:  # the program expects such numbers here
-            self.unused.pop(inputs[0]._birth, None)
+        if op in _TESTS:  # the program expects such numbers here
+            self.unused.pop(inputs[0].birth, None)
         if result.dtype.kind != "f":
             return
-        place, birth, notes = user_line(), result._birth, self.notes
-        trace = None if thread.state.deriving else self.follow(op, inputs, options, result._data, place)
+        place, birth, notes = user_line(), result.birth, self.notes
+        trace = None if thread.state.deriving else self.follow(op, inputs, options, result.buffer, place)
         notes[birth] = _Note(weakref.ref(result, lambda _: notes.pop(birth)), place, trace)
         if trace is not None:
             self.unused[birth] = trace.min()
@@ -109,11 +111,11 @@ class _Detector(Recorder):
         if known and op.kind is None:  # mixed with other elements, it cannot be discarded any more
             self.stop(self.fault(min(trace.min() for trace in known)))
         for x in inputs:
-            self.unused.pop(x._birth, None)
+            self.unused.pop(x.birth, None)
 
         if _in_place(op):
             trace = reduce(np.minimum, known, np.full(out.shape, CLEAN))
-            trace = np.where(finite, CLEAN, trace) if op.name in _CLAMPS else trace
+            trace = np.where(finite, CLEAN, trace) if op in _CLAMPS else trace
         else:
             trace = _moved(op, inputs, traces, options) if known else np.full(out.shape, CLEAN)
         new = ~finite & ~_masks(op, inputs, out) & (trace == CLEAN)
@@ -127,58 +129,62 @@ class _Detector(Recorder):
     # Backward
 
     def flow(self, node: Value, index: int, grad: Array, contribution: Array) -> None:
-        if self.turn[0] != node._birth:
-            if node._birth not in self.reached:
+        if self.turn[0] != node.birth:
+            if node.birth not in self.reached:
                 self.check_loss(node)
-            self.turn = node._birth, self.reached.pop(node._birth, None)
-        x, fault = node._inputs[index], None
+            self.turn = node.birth, self.reached.pop(node.birth, None)
+        x, fault = node_of(node).inputs[index], None
         grad, contribution = _plain(grad), _plain(contribution)
-        if not np.isfinite(contribution).all():
+        # The slope by a saturated probability is only shown. What goes on to the logits is finite.
+        if not np.isfinite(contribution).all() and (node_of(node).op not in SHORT_CUTS or self.turn[1]):
             fault = self.turn[1] or _backward_fault(node, index, grad, contribution, self.place_of(node))
-        if x._maker:  # its rule may yet discard the fault, as that of `relu` does below zero
-            self.reached[x._birth] = self.reached.get(x._birth) or fault
+        if x.node:  # its rule may yet discard the fault, as that of `relu` does below zero
+            self.reached[x.birth] = self.reached.get(x.birth) or fault
         elif fault:
             self.stop(fault)
 
     def check_loss(self, loss: Value) -> None:
-        assert loss._maker
         if (trace := self.trace_of(loss)) is not None:
             self.stop(self.fault(trace.min()))
-        if (bad := ~np.isfinite(loss._saved[0])).any():
-            self.stop(_forward_fault(loss._maker, loss._inputs, loss._saved[0], bad, self.place_of(loss)))
+        if (bad := ~np.isfinite(node_of(loss).saved[0])).any():
+            self.stop(
+                _forward_fault(
+                    node_of(loss).op, node_of(loss).inputs, node_of(loss).saved[0], bad, self.place_of(loss)
+                )
+            )
 
     def place_of(self, node: Value) -> Place | None:
-        note = self.notes.get(node._birth)
+        note = self.notes.get(node.birth)
         return note.place if note else None
 
     # Writes
 
     def assign(self, value: Value, new: Array) -> None:
         new = _plain(new)
-        if (bad := ~np.isfinite(new) & (new != value._data)).any():
+        if (bad := ~np.isfinite(new) & (new != value.buffer)).any():
             self.stop(
                 f"An update would write {_kind(new, bad)} into {_called(value)}{_at(user_line())}\n"
                 "If this is an optimizer's step, lower the learning rate."
             )
 
     def assign_grad(self, value: Value, new: Array | None) -> None:
-        if new is not None and not value._maker and (bad := ~np.isfinite(new := _plain(new))).any():
+        if new is not None and not value.node and (bad := ~np.isfinite(new := _plain(new))).any():
             self.stop(f"The gradient of {_called(value)} came to {_kind(new, bad)}{_at(user_line())}")
 
 
 def _plain(x: Any) -> Array:
     """While a gradient is itself being differentiated, the walk carries Values."""
-    return x._data if isinstance(x, Value) else x
+    return x.buffer if isinstance(x, Value) else x
 
 
 def _in_place(op: Op) -> bool:
-    return op.kind == "elementwise" or op.name in ("astype", "require")
+    return op.kind == "elementwise" or op in (elementwise.astype, elementwise.require)
 
 
 def _moved(op: Op, inputs: tuple[Value, ...], traces: list[Array | None], options: Options) -> Array:
     """An op that moves or selects elements does the same to their traces."""
     operands = [
-        x._data if not op.derivative(i) else np.full(x.shape, CLEAN) if trace is None else trace
+        x.buffer if not op.derivative(i) else np.full(x.shape, CLEAN) if trace is None else trace
         for i, (x, trace) in enumerate(zip(inputs, traces))
     ]
     return op.forward(*operands, **options)
@@ -189,26 +195,27 @@ def _masks(op: Op, inputs: tuple[Value, ...], out: Array) -> Array:
     if op.kind is None and (np.isposinf(out).any() or not np.isfinite(out).any()):
         return np.False_  # a mask that comes through log_softmax, say, is -inf and leaves something unmasked
     # In a parameter, only -inf can be meant: as a logit that rules a class out.
-    given = [np.isneginf(x._data) if x.requires_grad and not x.op else np.isinf(x._data) for x in inputs]
+    given = [np.isneginf(x.buffer) if x.requires_grad and not x.op else np.isinf(x.buffer) for x in inputs]
     passed = reduce(np.logical_or, given) if op.kind == "elementwise" else any(x.any() for x in given)
     return np.isinf(out) & passed
 
 
 def _forward_fault(op: Op, inputs: tuple[Value, ...], out: Array, bad: Array, place: Place | None) -> str:
-    verb = "was given" if any(np.isnan(x._data).any() for x in inputs) and np.isnan(out).any() else "produced"
+    verb = (
+        "was given" if any(np.isnan(x.buffer).any() for x in inputs) and np.isnan(out).any() else "produced"
+    )
     head = f"In the forward pass, {op.name} {verb} {_kind(out, bad)}{_at(place)}"
-    return "\n".join([head, *_input_lines(op, inputs, [x._data for x in inputs], bad)])
+    return "\n".join([head, *_input_lines(op, inputs, [x.buffer for x in inputs], bad)])
 
 
-def _backward_fault(node: Value, index: int, grad: Array, contribution: Array, place: Place | None) -> str:
-    assert node._maker
-    bad = ~np.isfinite(contribution)
+def _backward_fault(value: Value, index: int, grad: Array, contribution: Array, place: Place | None) -> str:
+    node, bad = node_of(value), ~np.isfinite(contribution)
     head = (
-        f"In the backward pass, the derivative of {node._maker.name} produced {_kind(contribution, bad)} for "
+        f"In the backward pass, the derivative of {node.op.name} produced {_kind(contribution, bad)} for "
         f"input {index}. The op was called{_at(place)}"
     )
-    aligned = bad if bad.shape == node.shape else np.False_
-    lines = _input_lines(node._maker, node._inputs, list(node._saved[1:]), aligned)
+    aligned = bad if bad.shape == value.shape else np.False_
+    lines = _input_lines(node.op, node.inputs, list(node.saved[1:]), aligned)
     return "\n".join([head, *lines, f"  upstream gradient: {_summary(grad)}"])
 
 

@@ -12,8 +12,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.op import Array
+from ..engine import Array, Value, chain_rule, node_of
 from .probe import Probe, Site, by_unit
 
 LARGEST_INPUT, SMALLEST_INPUT = 25, 1e-3  # root mean square of a feature
@@ -48,7 +47,7 @@ def rms(x: Array) -> float:
 
 def outputs(site: Site) -> Array:
     """What the site's units gave, one column each."""
-    return site.by_unit([x._data for x in site.values])
+    return site.by_unit([x.buffer for x in site.values])
 
 
 def dead_units(site: Site) -> Array | None:
@@ -60,7 +59,7 @@ def flat_outputs(site: Site) -> Array | None:
     """For a bounded activation, which outputs lie where it is flat. Its own rule gives the slopes."""
     if site.activation not in ("sigmoid", "tanh", "hardtanh"):
         return None
-    slopes = [x.op.derivative(0)(np.ones(x.shape), *x._saved, **x._options) for x in site.values]  # type: ignore
+    slopes = [chain_rule(x, np.ones(x.shape), {x.inputs[0]})[0] for x in site.values]
     return site.by_unit(slopes) < FLAT * (0.25 if site.activation == "sigmoid" else 1)
 
 
@@ -105,7 +104,7 @@ def _identical(probe: Probe) -> Iterator[Finding]:
         if grad is None or sums[0] in checked:
             continue
         checked.add(sums[0])
-        twins = _twins(site.by_unit([x._data for x in sums]), grad)
+        twins = _twins(site.by_unit([x.buffer for x in sums]), grad)
         if twins >= grad.shape[1] / 2:
             seen[site.name] = f"{twins} of {grad.shape[1]}"
     yield from _per_layer(
@@ -136,7 +135,7 @@ def _dead(probe: Probe) -> Iterator[Finding]:
         # Deep in a fresh network about half of the units are off on every example, and training wakes them.
         # So a fault is more than a coin would give, or units that are far from waking.
         beyond_chance = dead.mean() > max(0.7, 0.5 + 1.5 / math.sqrt(dead.size))
-        sums = site.by_unit([x._saved[1] for x in site.values])
+        sums = site.by_unit([node_of(x).saved[1] for x in site.values])
         far = dead.size > 4 and not dead.all() and np.mean(sums.max(axis=0) < -4 * rms(sums[:, ~dead])) >= 0.4
         if dead.all() or beyond_chance or (far and not probe.has_learned):
             seen[site.name] = f"{dead.sum()} of {dead.size}"

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-import random
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from ..engine import Op, Value, no_grad
-from ..engine import random as engine_random
-from ..engine.backward import ancestors, saved_by, walk
-from ..engine.context import Recorder, peek, setting, thread
-from ..engine.op import Array, Options
-from ..engine.state import assign
+from ..engine import (
+    Array,
+    Listener,
+    Op,
+    Options,
+    Value,
+    ancestors,
+    no_grad,
+    thread,
+    trial_run,
+    walk,
+)
 from ..nn import Module, scalar
 from ..nn.module import watching
 from ..nn.roles import one_number
@@ -41,30 +45,29 @@ class Site:
         return columns.reshape(-1, self.width or len(arrays))
 
 
-class Probe(Recorder):
+class Probe(Listener):
     """What happened in `loss(model(x), y)` and in its backward pass."""
 
     def __init__(self, model: Callable[[Any], Any], x: Any, y: Any, loss: Callable[[Any, Any], Any]) -> None:
-        peek("diagnose")
         self._names = {id(m): name for name, m in model.named_modules()} if isinstance(model, Module) else {}
         self._sites: dict[Any, Site] = {}
         self._site_of: dict[Value, Site] = {}
         self._depths: dict[Value, int] = {}  # how many activations lie behind each Value
-        self._before: dict[Value, Array] = {}
         self._in_model = True
         self._from_data: set[Value] = set()
         self.gates: set[Value] = set()  # activations that multiply their own input, as σ does in x · σ(x)
         self.inputs: list[Array] = []  # the data, as it is where it first meets a parameter
         self.signalled: set[Value] = set()  # leaves next to a gradient that is not all zero
 
-        with self._undone(model), setting(recorder=self, grad_enabled=True), np.errstate(all="ignore"):
+        held = model.state_values().values() if isinstance(model, Module) else ()
+        with trial_run(held, self), np.errstate(all="ignore"):
             with watching(self._module_returned):
                 self.output = model(x)
             self._in_model = False
             total = one_number(loss(self.output, y))
             nodes = ancestors(total) if total.requires_grad else []
             seed = np.ones(total.shape, total.dtype)[()]
-            self.gradients = walk(nodes, seed, saved_by) if nodes else {}
+            self.gradients = walk(nodes, {total: seed}) if nodes else {}
             self.loss: float = total.item()
             self.has_learned = 0 <= self.loss < 0.5 * _loss_by_chance(loss, self.output, y)
 
@@ -76,42 +79,23 @@ class Probe(Recorder):
         modules = model.modules() if isinstance(model, Module) else []
         self.in_neurons = {p for m in modules if isinstance(m, scalar.Neuron) for p in m.parameters()}
 
-    @contextmanager
-    def _undone(self, model: Any) -> Iterator[None]:
-        """Afterwards, put back the running statistics and every source of random numbers."""
-        held = model.state_values().values() if isinstance(model, Module) else ()
-        self._before.update((value, value._frozen()) for value in held)
-        ours, numpys, pythons = engine_random.get_state(), np.random.get_state(), random.getstate()
-        try:
-            yield
-        finally:
-            for value, then in self._before.items():
-                if value._data is not then and not np.array_equal(value._data, then, equal_nan=True):
-                    assign(value, then)
-            engine_random.set_state(ours)
-            np.random.set_state(numpys)
-            random.setstate(pythons)
-
-    def assign(self, value: Value, new: Array) -> None:
-        self._before.setdefault(value, value._frozen())
-
     def flow(self, node: Value, index: int, grad: Array, contribution: Array) -> None:
-        if not node._inputs[index].op and grad.any():
-            self.signalled.add(node._inputs[index])
+        if not node.inputs[index].op and grad.any():
+            self.signalled.add(node.inputs[index])
 
     def op(self, op: Op, inputs: tuple[Value, ...], options: Options, result: Value) -> None:
         if not (self._in_model and result.requires_grad):
             return
         if op.name == "multiply" and all(x.op for x in inputs):
-            x, factor = sorted(inputs, key=lambda x: x._birth)
-            if factor._birth - x._birth < 40 and x in (between := set(ancestors(factor, since=x._birth - 1))):
+            x, factor = sorted(inputs, key=lambda x: x.birth)
+            if factor.birth - x.birth < 40 and x in (between := set(ancestors(factor, since=x.birth - 1))):
                 self.gates |= between - {x}
         constants = [x for x in inputs if not x.requires_grad and x.size > 1]
         if not self._from_data.isdisjoint(inputs):
             self._from_data.add(result)
         elif constants:
             self._from_data.add(result)
-            self.inputs += [x._data for x in constants if x.dtype.kind == "f"]
+            self.inputs += [x.buffer for x in constants if x.dtype.kind == "f"]
         self._depths[result] = max(self._depths.get(x, 0) for x in inputs) + (op.name in ACTIVATIONS)
         if op.name in ACTIVATIONS and result.size:
             self._activated(op.name, result)

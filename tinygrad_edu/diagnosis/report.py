@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.op import Array
+from ..engine import Array, Value
 from ..nn.roles import check_loss, check_model
 from .checks import Finding, dead_units, findings, flat_outputs, outputs, rms
 from .probe import Probe, Site

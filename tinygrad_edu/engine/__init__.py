@@ -1,10 +1,23 @@
-"""The autograd engine. Read `op.py`, `value.py` and `backward.py`, in that order."""
+"""The autograd engine. `core.py` is the whole idea: read it first, and alone.
 
-from .context import no_grad
+The names here are the door through which the rest of the package reads and changes a graph.
+"""
+
+from .backward import walk
+from .core import Array, Node, Op, Options, Rule, ancestors, births, chain_rule
+from .listeners import Listener, listening, peek, recall
+from .modes import no_grad, setting, thread
 from .numpy_api.shapes import concatenate, stack
 from .numpy_api.ufuncs import where
-from .op import Op
+from .promises.buffers import as_numbers, assign, assign_grad, read, read_grad
 from .random import seed
-from .value import Value
+from .snapshot import Snapshot, trial_run
+from .value import Value, apply, as_value, node_of
 
-__all__ = ["Op", "Value", "concatenate", "no_grad", "seed", "stack", "where"]
+__all__ = [
+    "Array", "Listener", "Node", "Op", "Options", "Rule", "Snapshot", "Value", "ancestors", "apply",
+    "as_numbers", "as_value", "assign", "assign_grad", "births", "chain_rule",
+    "concatenate", "listening", "no_grad",
+    "node_of",
+    "peek", "read", "read_grad", "recall", "seed", "setting", "stack", "thread", "trial_run", "walk", "where",
+]  # fmt: skip

@@ -1,108 +1,70 @@
-"""The backward walk: the chain rule, from the output to the leaves."""
-
-from __future__ import annotations
+"""The backward walk as `tg.Value` does it: the core's, with the steps that the graph calls for."""
 
 from collections.abc import Callable
-from operator import attrgetter
-from typing import TYPE_CHECKING
+from contextlib import ExitStack
+from typing import Any
 
-import numpy as np
-
-from .context import deriving, thread
-from .discards import Uses
-from .op import Array, Op
-from .rules import Parts, after_failure, unbroadcast
-
-if TYPE_CHECKING:
-    from .value import Value
-
-
-def backpropagate(root: Value, seed: Array) -> None:
-    """Walk back from `root`, then store the gradients. If the walk fails, no `.grad` has changed."""
-    nodes, recorder = ancestors(root), thread.state.recorder
-    if recorder is None:
-        _store(walk(nodes, seed, attrgetter("_saved")))
-    else:
-        with recorder.walking(nodes):
-            _store(walk(nodes, seed, saved_by))
-
-
-def ancestors(*roots: Value, since: int = -1) -> list[Value]:
-    """The roots and the differentiated Values behind them, youngest first: each comes before its inputs."""
-    seen = set(roots)
-    found = list(seen)
-    for node in found:  # the list grows as it is read, so depth needs no recursion
-        for x in node._inputs:
-            if x.requires_grad and x not in seen and x._birth > since:
-                seen.add(x)
-                found.append(x)
-    found.sort(key=attrgetter("_birth"), reverse=True)
-    return found
+from . import core
+from .core import Array, Parts, Step, V, chain_rule, unbroadcast
+from .listeners import recall
+from .modes import deriving, thread
+from .ops import elementwise, reductions
+from .ops.shortcuts import LONG_SUM
+from .promises.discards import without_discards
+from .promises.logits import SHORT_CUTS, with_short_cuts
 
 
 @deriving
 def walk(
-    nodes: list[Value],
-    seed: Array | dict[Value, Array],
-    recall: Callable[[Value], tuple[Array, ...]],
-    picked: bool = False,
-) -> dict[Value, Array]:
-    """The gradient of `nodes[0]` with respect to each of `nodes`.
+    values: list[V], seeds: dict[V, Array], *, on_values: bool = False, picked: bool = False
+) -> dict[V, Array]:
+    """The gradient of each of `values`, which come youngest first, given those of the `seeds`.
 
-    By the time a node's turn comes, every node that uses it has had its own, so its gradient is complete.
-    `recall` supplies what the derivatives work on: arrays, or Values for a gradient with a graph of its own.
-    A dict seeds several outputs at once. With `picked`, elements whose seed is zero count as discarded.
+    With `on_values` the gradients have a graph of their own. With `picked`, elements whose seed is zero count
+    as discarded. No `.grad` is touched.
     """
-    wanted, gradients = set(nodes), dict(seed) if isinstance(seed, dict) else {nodes[0]: seed}
-    uses, recorder = Uses(gradients if picked else ()), thread.state.recorder
-    for node in nodes:
-        op, grad = node._maker, gradients.get(node)
-        if op is None or grad is None:
-            continue
-        saved = recall(node)
-        parts = contributions(op, node, grad, saved, wanted)
-        if uses or op.kind == "selects":  # keep what `where` and indexing discard out of the gradient
-            parts = uses.pass_back(op, node, parts, saved_by(node), gradients, contributions)
-        for index, part in parts:
-            x, like = node._inputs[index], saved[index + 1]
-            if not type(part) is type(like) is np.float64:  # two such scalars fit already
-                part = unbroadcast(part, like, op)
-            if recorder:
-                recorder.flow(node, index, grad, part)
-            gradients[x] = gradients[x] + part if x in gradients else part
-    return gradients
+    gradients: dict[Any, Array] = dict(seeds)
+    listeners, ops = thread.state.listeners, {value.node.op for value in values if value.node}
+    saved_by = saved_values if on_values else recall
+    step: Step = _handed(saved_by) if on_values or listeners else chain_rule
+    if not ops.isdisjoint(SHORT_CUTS):
+        step = with_short_cuts(step, values, seeds, saved_by)
+    if picked or any(op.kind == "selects" for op in ops):
+        step = without_discards(step, gradients, picked)
+    if listeners or any(value._data.size > LONG_SUM for value in values):
+        step = _announced(step, listeners)
+    if not listeners:
+        return core.walk(values, gradients, step)
+    with ExitStack() as contexts:
+        for listener in listeners:
+            contexts.enter_context(listener.walking(values))
+        return core.walk(values, gradients, step)
 
 
-def contributions(op: Op, node: Value, grad: Array, saved: tuple[Array, ...], wanted: set[Value]) -> Parts:
-    """One step of the chain rule: what each wanted input of `node` receives when `grad` reaches it."""
-    arguments, options, parts = (grad, *saved), node._options, []
-    try:
-        if op.variadic:
-            return _dealt(op.derivatives[0](*arguments, **options), node._inputs, wanted)  # type: ignore[misc]
-        for index, (x, rule) in enumerate(zip(node._inputs, op.derivatives)):
-            if rule and x in wanted:
-                parts.append((index, rule(*arguments, **options) if options else rule(*arguments)))
+def saved_values(value: Any) -> tuple[Any, ...]:
+    """`value` and its inputs, holding the forward pass's numbers even where their data has changed since."""
+    now, node = (value, *value.node.inputs), value.node
+    return tuple(
+        x if x.buffer is saved else elementwise.earlier(x, then)
+        for x, saved, then in zip(now, node.saved, recall(value))
+    )
+
+
+def _handed(saved_by: Callable[[Any], tuple[Array, ...]]) -> Step:
+    """The chain rule, with the derivatives handed something other than the saved arrays."""
+    return lambda value, grad, wanted: chain_rule(value, grad, wanted, saved_by(value))
+
+
+def _announced(step: Step, listeners: tuple[Any, ...]) -> Step:
+    """`step`, with each part unbroadcast by a sum that does not drift, and told to the listeners."""
+
+    def announcing(value: Any, grad: Array, wanted: set[Any]) -> Parts:
+        parts = step(value, grad, wanted)
+        for index, (x, part) in enumerate(zip(value.node.inputs, parts)):
+            if part is not None:
+                parts[index] = part = unbroadcast(part, x.buffer, reductions.sum)
+                for listener in listeners:
+                    listener.flow(value, index, grad, part)
         return parts
-    except Exception as error:
-        return after_failure(error, op, node, arguments, wanted)
 
-
-def _dealt(parts: list[Array], inputs: tuple[Value, ...], wanted: set[Value]) -> Parts:
-    if len(parts) != len(inputs):
-        raise ValueError("A variadic op's derivative must return a list with one entry per input.")
-    return [(i, part) for i, part in enumerate(parts) if inputs[i] in wanted and part is not None]
-
-
-def saved_by(node: Value) -> tuple[Array, ...]:
-    """The output and the inputs of `node`, as arrays, as they were in the forward pass."""
-    recorder = thread.state.recorder
-    return recorder.recall(node, node._saved) if recorder else node._saved
-
-
-def _store(gradients: dict[Value, Array]) -> None:
-    """Add to the gradient of each leaf, and replace that of each inner node."""
-    for node, grad in gradients.items():
-        if node._maker is None:
-            node._add_grad(grad)
-        else:
-            node._store_grad(grad)
+    return announcing

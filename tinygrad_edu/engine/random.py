@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from .context import peek
-from .op import Array
-from .state import assign, read
-from .value import wrap
+from .core import Array
+from .listeners import peek
+from .promises.buffers import assign, read
+from .value import Value
 
 _generators: list["np.random.Generator"] = []  # made on first use: importing numpy.random takes a while
-_counter = wrap(np.uint64(int.from_bytes(os.urandom(8))))
+_counter = Value.around(np.uint64(int.from_bytes(os.urandom(8))))
 
 
 def seed(number: int | None = None) -> None:

@@ -1,61 +1,64 @@
-"""`Value`: a scalar or a tensor that remembers how it was made."""
+"""`tg.Value`: the core's Value, with NumPy's methods and every promise wrapped round it."""
 
 from __future__ import annotations
 
 from functools import partial
-from itertools import count
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from .backward import backpropagate
-from .context import thread
-from .dtypes import BARE, CONSTANT, DIFFERENTIATED, leaf_dtype, operand_dtypes, result_rank
-from .methods import NO_OPTIONS
-from .op import Array, Op, Options
-from .operands import checked, kept, may_be_inverted
+from . import backward
+from .callers import warn_once
+from .core import Array, Node, Op, Options, ancestors
+from .modes import thread
 from .ops import elementwise
-from .storage import Storage, as_numbers
+from .promises import isolation  # noqa: F401  (it plugs itself in)
+from .promises.buffers import as_numbers, freeze, kept, read, real_numbers
+from .promises.dtypes import BARE, CONSTANT, DIFFERENTIATED, constant_rank, leaf_dtype, operand_dtypes
+from .promises.exits import GuardedExits
+from .promises.logits import KnowsItsLogits, origin_of
+from .promises.updates import Updates
 
-births = count()  # a Value is always younger than its inputs, so age gives a topological order
 
-
-class Value(Storage):
-    """A node of the computation graph.
+class Value(KnowsItsLogits, GuardedExits, Updates):
+    """A scalar or a tensor that remembers how it was made.
 
     Numbers, lists and integer arrays become float64, and float arrays keep their dtype. The data is
     copied. With `requires_grad=False` the Value is a constant, as a bare number or array is.
     """
 
-    # `Storage` brings `.data` and `.grad`, and operators and methods that each come down to `apply`.
-    __slots__ = ("_birth", "_inputs", "_maker", "_options", "_rank", "_saved", "_scope")
-    _birth: int
-    _maker: Op | None
-    _inputs: tuple[Value, ...]
-    _saved: tuple[Array, ...]  # the output and the inputs, as they were in the forward pass
-    _options: Options
-    _rank: int  # whose dtype wins in an op: see dtypes.py
-    _scope: Any  # the module call that made it, for drawings
+    __slots__ = ("__weakref__", "_cast", "dtype_rank")
+    _cast: tuple[Array, Array]  # a frozen buffer and its copy in another dtype; unset until one is needed
+    dtype_rank: int  # whose dtype wins in an op: see promises/dtypes.py
 
     def __init__(
         self, data: Any, *, label: str | None = None, requires_grad: bool = True, dtype: Any = None
     ) -> None:
         dtype = leaf_dtype(data, dtype, requires_grad)
-        if isinstance(data, Value) and not data.requires_grad:  # copied by an op, which a recorder can see
-            fill(self, apply(elementwise.astype, (data,), {"dtype": dtype}, into=self)._data)
-        else:
-            fill(self, as_numbers(data, dtype))
-        self.label, self.requires_grad = label, requires_grad
+        is_constant = isinstance(data, Value) and not data.requires_grad
+        super().__init__(data.frozen() if is_constant else real_numbers(data), label, False, dtype)
+        self._data, self.dtype_rank, self.origin = freeze(self._data), CONSTANT, None
+        for listener in thread.state.listeners if is_constant else ():  # to them, the copy is an op
+            listener.op(elementwise.astype, (data,), {"dtype": dtype}, self)
+        self.requires_grad = requires_grad
+
+    @classmethod
+    def around(cls, data: Array, rank: int = CONSTANT) -> Self:
+        """A constant that holds `data` itself, which nobody may write from now on."""
+        value = cls.__new__(cls)
+        value._hold(freeze(data))
+        value.dtype_rank, value.origin = rank, None
+        return value
 
     @property
     def op(self) -> Op | None:
         """The op that made this Value; `None` for a leaf or a constant."""
-        return self._maker if self.requires_grad else None
+        return self.node.op if self.node and self.requires_grad else None
 
     @property
     def inputs(self) -> tuple[Value, ...]:
         """The Values that it was made from."""
-        return self._inputs if self.requires_grad else ()
+        return self.node.inputs if self.node and self.requires_grad else ()
 
     _prev = inputs  # the two names that drawing code written for micrograd reads
 
@@ -79,16 +82,19 @@ class Value(Storage):
                     f"backward() starts from one number, but this Value has shape {self.shape}. "
                     "Reduce it with .sum() or .mean(), or pass backward(gradient)."
                 )
-            gradient = self._data.dtype.type(1)  # ∂self/∂self
+            gradient = self._data.dtype.type(1)
         if isinstance(gradient, Value) and gradient.shape == self.shape:
-            backpropagate(self, read(gradient).astype(self.dtype))
+            super().backward(read(gradient).astype(self.dtype))
         else:
-            backpropagate(self, self._fitted(gradient, "grad"))
+            super().backward(self._fitted(gradient, "grad"))
+
+    def _gradients(self, seed: Array) -> dict[Self, Array]:
+        return backward.walk(ancestors(self), {self: seed})
 
     def detach(self) -> Value:
         """The same numbers as a constant, through which no gradient flows."""
-        result = apply(elementwise.detach, (self,), NO_OPTIONS)
-        result._rank = CONSTANT
+        result = apply(elementwise.detach, (self,), {})
+        result.dtype_rank = CONSTANT
         return result
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -97,61 +103,45 @@ class Value(Storage):
         return leaf, (self.numpy(),)
 
 
-def apply(op: Op, operands: tuple[Any, ...], options: Options, into: Value | None = None) -> Value:
-    """Run `op` forward, and link the result to its inputs if a gradient can flow to one of them."""
+def apply(op: Op, operands: tuple[Any, ...], options: Options, kind: type[Value] = Value) -> Value:
+    """The core's forward step, with the promises kept before it and after. The result is of class `kind`."""
     state, inputs = thread.state, _as_inputs(op, operands)
-    arrays, differentiated = [], False
-    for x in inputs:
-        arrays.append(x._data if x._data_writer is None else x._frozen())
-        if x.requires_grad:
-            differentiated = True
-    rank = DIFFERENTIATED
-    if not differentiated or len(inputs) > op.smooth_inputs:
-        rank, differentiated = result_rank(op, inputs)
-
     if options:
         options = {name: kept(x) for name, x in options.items()}
-    out = op.forward(*arrays, **options) if options else op.forward(*arrays)
-    if type(out) is not np.float64:
-        out = checked(op, arrays, out)
 
-    result = fill(object.__new__(Value) if into is None else into, out, rank)
-    if differentiated and state.grad_enabled:
-        result.requires_grad, result._inputs, result._scope = True, inputs, state.scope
-        result._maker, result._saved, result._options = op, (out, *arrays), options
-    elif op.invertible or (op.kind != "elementwise" and may_be_inverted(op, inputs[0])):
-        # A constant keeps just enough of its past for `history.input_of`, and no chain of Values.
-        result._inputs = () if op.invertible else inputs[:1]
-        result._maker, result._saved, result._options = op, (out, *arrays), options
-    if state.recorder:
-        state.recorder.op(op, inputs, options, result)
+    result = kind.result_of(op, inputs, options, state.scope)
+
+    out = result._data
+    result.dtype_rank = DIFFERENTIATED if result.node else constant_rank(op, inputs)
+    result.origin = origin_of(op, inputs, options, out)
+    if not state.grad_enabled:
+        result.node, result.requires_grad = None, False
+    if type(out) is np.ndarray:
+        freeze(out)
+        if out.ndim == 2 == len(inputs) and op.kind == "elementwise" and not state.deriving:
+            _warn_of_a_square(out, *inputs)
+    for listener in state.listeners:
+        listener.op(op, inputs, options, result)
     return result
 
 
-Value._apply = staticmethod(apply)  # type: ignore[assignment, method-assign]
+Value.apply = staticmethod(apply)  # type: ignore[assignment, method-assign]
 
 
-def fill(value: Value, data: Array, rank: int = CONSTANT) -> Value:
-    """Make `value` a constant leaf around `data`, which nobody may write from now on."""
-    value._data, value._rank, value._birth = data, rank, next(births)
-    value._maker = value._grad = value._data_writer = value._grad_writer = value._scope = value.label = None
-    value.requires_grad = value._stepped = False
-    value._inputs = ()
-    return value
+def node_of(value: Value) -> Node[Value]:
+    """`value.node`, for a Value that is known to have one."""
+    assert value.node
+    return value.node
 
 
-def wrap(data: Array, rank: int = CONSTANT) -> Value:
-    """A constant Value around a frozen buffer, without a copy."""
-    return fill(object.__new__(Value), data, rank)
-
-
-def read(value: Value) -> Array:
-    """The data of `value` as an array not to be written, or the recorder's stand-in for it."""
-    recorder = thread.state.recorder
-    return recorder.read(value, value._frozen()) if recorder else value._frozen()
-
-
-# That is the whole forward pass. The rest turns numbers and arrays into Values of the right dtype.
+def _warn_of_a_square(out: Array, a: Value, b: Value) -> None:
+    """The classic shape mistake: a column of predictions less a vector of targets."""
+    n = len(out)
+    if a.ndim != b.ndim and n > 1 and {a.shape, b.shape} == {(n, 1), (n,)}:
+        warn_once(
+            f"Shapes ({n}, 1) and ({n},) broadcast to ({n}, {n}). To pair them element by element, "
+            "reshape one to match the other. For the square, write x[None, :] in place of x."
+        )
 
 
 def _as_inputs(op: Op, operands: tuple[Any, ...]) -> tuple[Value, ...]:
@@ -166,7 +156,7 @@ def _as_inputs(op: Op, operands: tuple[Any, ...]) -> tuple[Value, ...]:
         a, b = operands
         value, number = (a, b) if isinstance(a, Value) else (b, a)
         if type(number) in (int, float) and value._data.dtype.kind == "f":
-            constant = wrap(value._data.dtype.type(number), BARE)
+            constant = Value.around(value._data.dtype.type(number), BARE)
             return (value, constant) if value is a else (constant, value)
 
     values = [x if isinstance(x, Value) or type(x) in (int, float) else as_value(x, BARE) for x in operands]
@@ -177,17 +167,27 @@ def _as_inputs(op: Op, operands: tuple[Any, ...]) -> tuple[Value, ...]:
 def as_value(x: Any, rank: int = CONSTANT, dtype: Any = None) -> Value:
     """`x` itself if it is a Value, else a constant that holds a copy of it; cast to `dtype` if given."""
     if not isinstance(x, Value):
-        return wrap(as_numbers(x, dtype), rank)
+        return Value.around(as_numbers(x, dtype), rank)
     same_dtype = dtype is None or x._data.dtype == dtype
     if x.requires_grad:
         return x if same_dtype else x.astype(dtype)
-    if same_dtype and x._rank >= rank:
+    if same_dtype and x.dtype_rank >= rank:
         return x
     if same_dtype:
         result = x.detach()
-    elif x._maker or thread.state.recorder:  # an op keeps its past, and a recorder can see it
+    elif x.origin or thread.state.listeners:  # an op keeps its past, and a listener can hear it
         result = as_value(x.astype(dtype), rank)
     else:
-        result = wrap(x._frozen_as(dtype), max(x._rank, rank))
+        result = Value.around(_cast_once(x, dtype), max(x.dtype_rank, rank))
     result.label = x.label  # to the user it is still the same constant
     return result
+
+
+def _cast_once(x: Value, dtype: Any) -> Array:
+    """The data of `x` in another dtype. The copy is kept, so that an input is cast only once."""
+    data = x.frozen()
+    if data is not x._data:  # somebody may write to it
+        return data.astype(dtype)
+    if not (hasattr(x, "_cast") and x._cast[0] is data and x._cast[1].dtype == dtype):
+        x._cast = data, data.astype(dtype)
+    return x._cast[1]

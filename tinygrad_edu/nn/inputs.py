@@ -6,12 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, stack
-from ..engine.dtypes import CONSTANT
-from ..engine.op import Array
+from ..engine import Array, Value, as_value, stack
 from ..engine.ops.elementwise import require
+from ..engine.promises.dtypes import CONSTANT
 from ..engine.tree import leaves
-from ..engine.value import as_value
 
 
 class OutOfRangeError(IndexError, ValueError):
@@ -20,7 +18,7 @@ class OutOfRangeError(IndexError, ValueError):
 
 def as_floats(x: Any, dtype: Any = None) -> Value:
     """`x` as a Value of `dtype`. Without one, floats keep theirs and the rest become float64."""
-    if type(x) is Value and x.requires_grad and (dtype is None or x._data.dtype is dtype):
+    if type(x) is Value and x.requires_grad and (dtype is None or x.buffer.dtype is dtype):
         return x  # what one layer hands to the next
     if isinstance(x, (list, tuple)):
         x = as_array(x)

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..engine import Value
-from ..engine.value import as_value
+from ..engine import Value, as_value
 from . import functional as F
 from . import init
 from .functional.layers import probability

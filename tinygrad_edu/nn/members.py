@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ..engine import Value
-from ..engine.dtypes import CONSTANT
+from ..engine.promises.dtypes import CONSTANT
 
 Named = tuple[str, Any]
 
@@ -16,7 +16,7 @@ def is_model(x: Any) -> bool:
 
 def is_state(x: Any) -> bool:
     """A parameter or a constant, as opposed to a result that `forward` left behind in an attribute."""
-    return isinstance(x, Value) and (x.op is None if x.requires_grad else x._rank == CONSTANT)
+    return isinstance(x, Value) and (x.op is None if x.requires_grad else x.dtype_rank == CONSTANT)
 
 
 def _contents(x: Any) -> Iterable[tuple[Any, Any]]:

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ..engine import no_grad
-from ..engine.context import setting
+from ..engine import setting
 from .module import Module
 
 
@@ -29,7 +28,7 @@ def evaluating() -> Iterator[None]:
     No module is changed: `Module.training` asks the thread. So it does not matter how a model is wrapped,
     or what other threads do with it. The thread keeps the modules that `train()` has switched back on.
     """
-    with setting(evaluating=()), no_grad():
+    with setting(evaluating=(), grad_enabled=False, updating=False):
         yield
 
 

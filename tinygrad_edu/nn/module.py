@@ -12,11 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.context import peek, thread
-from ..engine.habits import NO_DEVICES, advise
-from ..engine.op import Array
-from ..engine.state import assign, assign_grad, read, read_grad
+from ..engine import Array, Value, assign, assign_grad, peek, read, read_grad, thread
+from ..engine.numpy_api.pytorch_spellings import NO_DEVICES, advise
 from .inputs import float_dtype
 from .members import Named, members
 from .state import Mismatch, checked_state

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.state import assign, read
+from ..engine import Value, assign, read
 from . import functional as F
 from .functional.normalization import shape_of
 from .inputs import as_floats, float_dtype, whole

@@ -19,7 +19,7 @@ __all__ = ["MLP", "Layer", "Module", "Neuron"]
 
 def _features(x: Any) -> list[Value]:
     """One Value per feature: a scalar for a single row, or a column for a batch (N, nin)."""
-    if isinstance(x, list | tuple) and all(isinstance(xi, Value) and not xi._data.ndim for xi in x):
+    if isinstance(x, list | tuple) and all(isinstance(xi, Value) and not xi.buffer.ndim for xi in x):
         return list(x)
     if isinstance(x, list | tuple | np.ndarray) and len(x) and np.ndim(x[0]) == 0:
         return [xi if isinstance(xi, Value) else as_floats(xi, np.float64) for xi in x]

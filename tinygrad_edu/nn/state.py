@@ -5,9 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.op import Array
-from ..engine.storage import as_numbers
+from ..engine import Array, Value, as_numbers
 
 
 class Mismatch(NamedTuple):

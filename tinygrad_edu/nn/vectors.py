@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value, concatenate
-from ..engine.storage import as_numbers
+from ..engine import Value, as_numbers, concatenate
 
 
 class _Vector(Value):

@@ -10,10 +10,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.op import Array
-from ..engine.state import assign
-from ..engine.storage import SHARED
+from ..engine import Array, Value, assign
+from ..engine.promises.buffers import Live
 
 State = dict[str, Array]
 Rule = TypeVar("Rule", bound=Callable[..., Any])
@@ -49,7 +47,7 @@ class Bundle:
         self.state: State = {}
         self.views: list[tuple[Value, Array]] = []
         for name in names if self.params else ():
-            buffers = [kept[p][name]._data for p in self.params]
+            buffers = [kept[p][name].frozen() for p in self.params]
             joined = (
                 np.array(buffers[0])
                 if name == "step"
@@ -57,30 +55,30 @@ class Bundle:
             )
             self.state[name] = joined
             for p, part, shape in self.places:
-                self.views.append((kept[p][name], joined if name == "step" else joined[part].reshape(shape)))
+                view = joined if name == "step" else joined[part].reshape(shape)
+                self.views.append((kept[p][name], view.view(Live)))
         for value, view in self.views:
-            value._data, value._data_writer = view, SHARED
+            value.buffer = view
 
     def fits(self, grads: dict[Value, Array], names: tuple[str, ...]) -> bool:
         """Whether the same parameters have gradients, and all is as the last step left it."""
         for value, view in self.views:
-            if value._data is not view:
+            if value.buffer is not view:
                 return False
-        same_dtypes = [p._data.dtype for p in self.params] == self.dtypes
+        same_dtypes = [p.buffer.dtype for p in self.params] == self.dtypes
         return same_dtypes and names == self.names and grads.keys() == self.made_for
 
     def step(self, update: Callable[..., Any], grads: dict[Value, Array], *settings: Any) -> None:
         """Update the bundle's parameters, and take their gradients out of `grads`."""
         if not self.params:
             return
-        vector = np.concatenate([p._data for p in self.params], None)
+        vector = np.concatenate([p.frozen() for p in self.params], None)
         grad = np.concatenate([grads.pop(p) for p in self.params], None)
         vector, state = update(vector, grad, {name: x[()] for name, x in self.state.items()}, *settings)
         for name, new in state.items():
             self.state[name][...] = new
         for p, part, shape in self.places:
             assign(p, vector[part].reshape(shape))
-            p._stepped = True
 
 
 def _most_alike(kept: dict[Value, dict[str, Value]], names: tuple[str, ...]) -> list[Value]:

@@ -6,11 +6,8 @@ from functools import reduce
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.op import Array
+from ..engine import Array, Value, as_value, assign_grad, read_grad
 from ..engine.ops.elementwise import require
-from ..engine.state import assign_grad, read_grad
-from ..engine.value import as_value
 from .groups import distinct_leaves, listed
 
 

@@ -6,9 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.state import assign
-from ..engine.value import as_value
+from ..engine import Value, as_value, assign
 
 Settings = dict[str, Any]
 

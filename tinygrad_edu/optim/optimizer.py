@@ -6,13 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.context import peek, setting, thread
-from ..engine.dtypes import BARE
-from ..engine.op import Array
-from ..engine.state import assign, assign_grad, read, read_grad
-from ..engine.storage import as_numbers
-from ..engine.value import wrap
+from ..engine import Array, Value, as_numbers, assign, assign_grad, peek, read, read_grad, setting, thread
+from ..engine.callers import warn_once
+from ..engine.promises.buffers import STALE, USED
+from ..engine.promises.dtypes import BARE
 from .bundles import ELEMENTWISE, Bundle, State, working_dtype
 from .groups import Group, Settings, checked, distinct_leaves, listed
 
@@ -66,7 +63,8 @@ class Optimizer:
         for number, group in enumerate(self.param_groups):
             lr, settings, names = read(group.rate), group.settings, self.buffers_used(group.settings)
             grads = {p: grad for p in group.params if p.requires_grad and (grad := read_grad(p)) is not None}
-            if names and len(grads) > 2 and type(self).update in ELEMENTWISE and not thread.state.recorder:
+            _note_use(grads)
+            if names and len(grads) > 2 and type(self).update in ELEMENTWISE and not thread.state.listeners:
                 self._bundle(number, grads, names).step(self.update, grads, lr, settings)
             for p, grad in grads.items():
                 self._step(p, grad, names, lr, settings)
@@ -81,11 +79,10 @@ class Optimizer:
             result = _checked_update(result, p)
         new, state = result
         assign(p, new if new.dtype == dtype else new.astype(dtype))
-        p._stepped = True
         for name, x in state.items():
             if name not in kept:
                 peek(f"Adding {name!r} to the optimizer's state (list it in the class's `buffers`)")
-                kept[name] = wrap(np.zeros(x.shape, x.dtype)[()], BARE)
+                kept[name] = Value.around(np.zeros(x.shape, x.dtype)[()], BARE)
             assign(kept[name], x)
 
     def alias(self) -> Self:
@@ -136,7 +133,7 @@ class Optimizer:
         self.check(new.settings)
         self.param_groups.append(new)
         for p in params:
-            self.state[p] = {name: wrap(_zeros(name, p), BARE) for name in self.buffers}
+            self.state[p] = {name: Value.around(_zeros(name, p), BARE) for name in self.buffers}
 
     def _read_state(self, p: Value, names: tuple[str, ...]) -> State:
         """Those buffers of `p`, converted if `astype` has changed its dtype, and what `update` added."""
@@ -146,7 +143,7 @@ class Optimizer:
             state.update((name, read(x)) for name, x in kept.items() if name not in self.buffers)
         for name in names:
             if name != "step" and kept[name].dtype != dtype:
-                with setting(recorder=None):  # this happens once, so it is no part of a compiled step
+                with setting(listeners=()):  # this happens once, so it is no part of a compiled step
                     assign(kept[name], read(kept[name]).astype(dtype))
             state[name] = read(kept[name])
         return state
@@ -190,9 +187,11 @@ class Optimizer:
         for p, state in states.items():
             kept = self.state[p] = {name: x for name, x in self.state[p].items() if name in self.buffers}
             for name, array in state.items():
-                assign(kept.setdefault(name, wrap(array, BARE)), array)
+                assign(kept.setdefault(name, Value.around(array, BARE)), array)
         for name in [*self._epochs, *epochs]:
-            assign(self._epochs.setdefault(name, wrap(np.float64(0))), np.float64(epochs.get(name, 0)))
+            assign(
+                self._epochs.setdefault(name, Value.around(np.float64(0))), np.float64(epochs.get(name, 0))
+            )
         self._loaded_epochs = epochs
 
     def _saved_settings(self, group: Mapping[str, Any]) -> Settings:
@@ -223,11 +222,22 @@ class Optimizer:
         """The counter for a new schedule: the one just loaded under this name, or else a fresh one."""
         if name not in self._epochs or self._loaded_epochs.pop(name, None) != self._epochs[name].item():
             check_start()
-            self._epochs[name] = wrap(np.float64(0))
+            self._epochs[name] = Value.around(np.float64(0))
         return self._epochs[name]
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({', '.join(map(repr, self.param_groups))})"
+
+
+def _note_use(params: Iterable[Value]) -> None:
+    """Adding to a used gradient is harmless, as in a GAN, unless the sum is stepped on."""
+    for p in params:
+        if p.grad_use == STALE:
+            warn_once(
+                "step() is using gradients that backward() has added to those of an earlier step. "
+                "Call optimizer.zero_grad() before each backward()."
+            )
+        p.grad_use = USED
 
 
 def _zeros(name: str, p: Value) -> Array:

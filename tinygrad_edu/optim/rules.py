@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine import Array
 from .bundles import State, elementwise
 from .groups import Settings
 from .optimizer import Optimizer

@@ -9,8 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.op import Array
-from ..engine.state import assign, read
+from ..engine import Array, assign, read
 from .groups import checked
 from .optimizer import Optimizer
 

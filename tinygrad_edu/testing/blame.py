@@ -9,10 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Op, Value
-from ..engine.backward import ancestors
-from ..engine.context import Recorder, setting
-from ..engine.op import Array
+from ..engine import Array, Listener, Op, Value, ancestors, node_of, setting
 from ..engine.ops.elementwise import earlier
 from .comparison import Comparison
 from .sandbox import sandboxed
@@ -22,7 +19,7 @@ from .subjects import Derivative, Function, Graph, joined, parted
 def culprit(subject: Graph, x: Any, order: int) -> tuple[Op | None, int]:
     """The first op that fails the check on its own, with the inputs that it had; and at which order."""
     start = subject.sandbox.start
-    nodes = [node for node in ancestors(*subject.run(x)[1], since=start) if node.op and node._birth > start]
+    nodes = [node for node in ancestors(*subject.run(x)[1], since=start) if node.op and node.birth > start]
     with warnings.catch_warnings(action="ignore"):  # each op has had its say already
         for level in range(1, order + 1):
             for node in nodes:
@@ -33,8 +30,8 @@ def culprit(subject: Graph, x: Any, order: int) -> tuple[Op | None, int]:
 
 def _fails_alone(node: Value, order: int) -> bool:
     assert node.op
-    fn: Callable[..., Any] = partial(node.op, **node._options)
-    inputs = tuple(Value(a) if x.requires_grad else a for x, a in zip(node.inputs, node._saved[1:]))
+    fn: Callable[..., Any] = partial(node.op, **node_of(node).options)
+    inputs = tuple(Value(a) if x.requires_grad else a for x, a in zip(node.inputs, node_of(node).saved[1:]))
     if node.op is earlier:  # it stands for its first input, though it shows the numbers of its second
         fn, inputs = lambda x: earlier(x, x.detach()), (Value(inputs[1]),)
     with sandboxed(0) as sandbox:
@@ -48,7 +45,7 @@ def _fails_alone(node: Value, order: int) -> bool:
             return True
 
 
-class _Overflows(Recorder):
+class _Overflows(Listener):
     """Notes the first op that is handed a finite gradient and passes on one that is not."""
 
     first: Op | None = None
@@ -61,6 +58,6 @@ class _Overflows(Recorder):
 def first_to_overflow(subject: Graph, x: Array, upstream: Array) -> Op | None:
     """The op in whose derivative the gradient stops being finite."""
     (variables, outputs), overflows = subject.run(x), _Overflows()
-    with setting(recorder=overflows):
+    with setting(listeners=(overflows,)):
         subject.pull(variables, outputs, parted(upstream, outputs))
     return overflows.first

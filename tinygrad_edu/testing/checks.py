@@ -86,7 +86,7 @@ def marked(inputs: tuple[Any, ...], sandbox: Sandbox) -> tuple[Any, ...]:
         return inputs
     arrays = tuple(np.array(x) if isinstance(x, list) and _only_numbers(x) else x for x in inputs)
     # Integers are labels, indices and axes, unless there is nothing else that could be meant.
-    floats = any(map(is_float, leaves(arrays))) or any(map(differentiated, sandbox.originals))
+    floats = any(map(is_float, leaves(arrays))) or any(map(differentiated, sandbox.kept))
 
     def mark(x: Any) -> Any:
         whole = isinstance(x, int | np.ndarray | np.generic) and np.asarray(x).dtype.kind in "iu"

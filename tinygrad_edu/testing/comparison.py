@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine import Array
 from .differences import SAFETY, TOLERANCE, Measurement, Slopes, ladder
 from .subjects import Subject
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine import Array
 
 RATIO = 3.1  # between neighbouring steps; not round, so that a periodic function cannot keep pace
 TOLERANCE = 1e-5  # the relative difference between two slopes that counts as none

@@ -8,70 +8,47 @@ from __future__ import annotations
 
 import inspect
 import random as python_random
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from ..engine import Op, Value, random
-from ..engine.context import Recorder, setting
-from ..engine.op import Array, Options
-from ..engine.value import births
+from ..engine import Array, Op, Options, Snapshot, Value, random, setting, trial_run
 from ..nn import Module
 
-_STORAGE = ("_data", "_data_writer", "_grad", "_grad_writer", "_stepped")
 
+class Sandbox(Snapshot):
+    """Knows everything that a call may change: `reset` puts it back between calls, `restore` for good.
 
-class Sandbox(Recorder):
-    """Knows everything that a call may change: `reset` puts it back between calls, `release` for good.
-
-    It searches the function and its arguments, and as a recorder it hears of any other Value in use.
+    It searches the function and its arguments, and as a listener it hears of any other Value in use.
     """
 
     def __init__(self, *roots: Any) -> None:
-        self.start = next(births)
-        self.originals: dict[Value, list[Any]] = {}
-        self.data: dict[Value, Array] = {}  # what each of those Values holds at the start of a call
+        super().__init__()
+        self.data: dict[Value, Array] = {}  # what each kept Value holds at the start of a call
         self.modules: list[Module] = []
-        legacy: Any = np.random.get_state()
-        self._undo: list[Callable[[], Any]] = [
-            partial(np.random.set_state, (legacy[0], legacy[1].tolist(), *legacy[2:])),  # a list is quicker
-            partial(python_random.setstate, python_random.getstate()),
-        ]
         self._seen: dict[tuple[int, bool], Any] = {}
         for root in roots:
             self._search(root, owned=False)
 
     def keep(self, value: Value) -> None:
         """Set aside the buffers of a Value from outside, and give it a float64 copy to work with."""
-        if value._birth < self.start and value not in self.originals:
-            self.originals[value] = [getattr(value, name) for name in _STORAGE]
-            self.data[value] = value._data.astype(np.float64 if value.dtype.kind == "f" else value.dtype)
+        super().keep(value)
+        if value in self.kept and value not in self.data:
+            self.data[value] = value.frozen().astype(np.float64 if value.dtype.kind == "f" else value.dtype)
 
     def op(self, op: Op, inputs: tuple[Value, ...], options: Options, result: Value) -> None:
         for value in inputs:
             self.keep(value)
 
-    def assign(self, value: Value, new: Array) -> None:
-        self.keep(value)
-
-    assign_grad = assign
-
     def reset(self) -> None:
         """Get ready for a call."""
-        for undo in self._undo:
+        for undo in self.undo:
             undo()
         for value, data in self.data.items():
-            value._data, value._data_writer, value._grad, value._grad_writer = data, None, None, None
-
-    def release(self) -> None:
-        """Put everything back as it was found."""
-        self.reset()
-        for value, original in self.originals.items():
-            for name, content in zip(_STORAGE, original):
-                setattr(value, name, content)
+            value.buffer, value.grad_buffer = data, None
 
     def _search(self, x: Any, owned: bool) -> None:
         """Note the state within reach of `x`. Containers and arrays count if they are `owned` by a Module."""
@@ -87,15 +64,15 @@ class Sandbox(Recorder):
         elif isinstance(x, dict | list | tuple):
             inside = x.values() if isinstance(x, dict) else x
             if owned and not isinstance(x, tuple):
-                self._undo.append(partial(_refill, x, x.copy()))
+                self.undo.append(partial(_refill, x, x.copy()))
         elif isinstance(x, np.ndarray) and owned and x.flags.writeable:
-            self._undo.append(partial(np.copyto, x, x.copy()))
+            self.undo.append(partial(np.copyto, x, x.copy()))
         elif isinstance(x, np.random.Generator):
-            self._undo.append(partial(setattr, x.bit_generator, "state", x.bit_generator.state))
+            self.undo.append(partial(setattr, x.bit_generator, "state", x.bit_generator.state))
         elif isinstance(x, np.random.RandomState):
-            self._undo.append(partial(x.set_state, x.get_state()))
+            self.undo.append(partial(x.set_state, x.get_state()))
         elif isinstance(x, python_random.Random) and not isinstance(x, python_random.SystemRandom):
-            self._undo.append(partial(x.setstate, x.getstate()))
+            self.undo.append(partial(x.setstate, x.getstate()))
         elif callable(x):
             inside, owned = _captured(x), False
         for part in inside:
@@ -133,13 +110,12 @@ def _names(code: Any) -> list[str]:
 @contextmanager
 def sandboxed(seed: int, *roots: Any) -> Iterator[Sandbox]:
     """A sandbox around `roots`, with gradients on and with the engine's random draws set by `seed`."""
-    random_state, sandbox = random.get_state(), None
-    try:
+    with trial_run(), np.errstate(all="ignore"):
         random.seed(seed)
-        sandbox = Sandbox(random.generator(), *roots)
-        with setting(recorder=sandbox, grad_enabled=True), np.errstate(all="ignore"):
-            yield sandbox
-    finally:
-        if sandbox:
-            sandbox.release()
-        random.set_state(random_state)
+        sandbox = Sandbox(*roots)
+        sandbox.keep_draws()
+        try:
+            with setting(listeners=(sandbox,)):
+                yield sandbox
+        finally:
+            sandbox.restore()

@@ -16,8 +16,7 @@ from typing import Any
 import numpy as np
 from hypothesis import strategies as st
 
-from ..engine import Value
-from ..engine.op import Array
+from ..engine import Array, Value
 from .programs import random_program
 
 __all__ = ["broadcastable_values", "expressions", "shaped", "values"]

@@ -8,13 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.backward import ancestors, saved_by, walk
-from ..engine.context import Recorder, setting
-from ..engine.history import saved_values
-from ..engine.op import Array
+from ..engine import Array, Listener, Value, ancestors, as_value, node_of, setting, walk
 from ..engine.tree import leaves, with_leaves
-from ..engine.value import as_value
 from ..nn.functional.layers import skip_padding
 from .errors import GradientError, no_exit
 from .sandbox import Sandbox
@@ -39,13 +34,13 @@ def _rounding(gradient: Array, data: Array) -> float:
     return float(np.sum(effects, where=np.isfinite(effects), dtype=np.float64))
 
 
-class _Noise(Recorder):
+class _Noise(Listener):
     """What an input receives says how much its rounding matters, however the terms cancel later on."""
 
     total = 0.0
 
     def flow(self, node: Value, index: int, grad: Array, contribution: Array) -> None:
-        self.total += _rounding(contribution, node._saved[index + 1])
+        self.total += _rounding(contribution, node_of(node).saved[index + 1])
 
 
 class Subject:
@@ -82,7 +77,7 @@ class Graph(Subject):
         raise NotImplementedError
 
     def outputs(self, x: Array) -> Array:
-        return joined([out._data for out in self.run(x)[1]])
+        return joined([out.buffer for out in self.run(x)[1]])
 
     def nested(self, upstream: Array) -> Any:
         parts = parted(upstream, self.results)
@@ -90,7 +85,7 @@ class Graph(Subject):
 
     @no_exit()
     def pull(
-        self, variables: list[Value], outputs: list[Value], upstreams: list[Any], recall: Any = saved_by
+        self, variables: list[Value], outputs: list[Value], upstreams: list[Any], on_values: bool = False
     ) -> dict[Value, Array]:
         """Every node's gradient, youngest first. No `.grad` is touched."""
         seeds: dict[Value, Array] = {}
@@ -99,17 +94,17 @@ class Graph(Subject):
                 upstream = upstream.astype(out.dtype)
                 seeds[out] = seeds[out] + upstream if out in seeds else upstream
         inside = [
-            node for node in ancestors(*seeds, since=self.sandbox.start) if node._birth > self.sandbox.start
+            node for node in ancestors(*seeds, since=self.sandbox.start) if node.birth > self.sandbox.start
         ]
         nodes = list(dict.fromkeys(inside + variables))
-        gradients = walk(nodes, seeds, recall)
+        gradients = walk(nodes, seeds, on_values=on_values)
         return {node: gradients[node] for node in nodes if node in gradients}
 
     def gradient(self, x: Array, upstream: Array) -> tuple[Array, float]:
         variables, outputs = self.run(x)
-        with setting(recorder=(flows := _Noise())):
+        with setting(listeners=(flows := _Noise(),)):
             gradients = self.pull(variables, outputs, [u[()] for u in parted(upstream, outputs)])
-        noise = flows.total + _rounding(upstream, joined([out._data for out in outputs]))
+        noise = flows.total + _rounding(upstream, joined([out.buffer for out in outputs]))
         return joined([gradients.get(v, np.zeros(v.shape)) for v in variables]), noise
 
 
@@ -130,9 +125,9 @@ class Function(Graph):
         # A model under check answers for all its parameters; one merely in reach, for those in use.
         checked = [m for m in sandbox.modules if any(m is x for x in (getattr(fn, "__self__", fn), *inputs))]
         nodes = ancestors(*self.results, since=sandbox.start)
-        used = [*self.results, *(x for node in nodes if node._birth > sandbox.start for x in node.inputs)]
+        used = [*self.results, *(x for node in nodes if node.birth > sandbox.start for x in node.inputs)]
         candidates = [p for model in checked for p in model.parameters()] + used
-        outside = [p for p in candidates if p.requires_grad and p.op is None and p._birth < sandbox.start]
+        outside = [p for p in candidates if p.requires_grad and p.op is None and p.birth < sandbox.start]
         self.parameters = list(dict.fromkeys(outside))
         names = {p: name for model in sandbox.modules for name, p in model.named_parameters()}
         for p in self.parameters:
@@ -161,7 +156,7 @@ class Function(Graph):
         arrays = iter(self.split(x))
         arguments = [Value(next(arrays)) if differentiated(a) else _constant(a) for a in leaves(self.inputs)]
         for p, array in zip(self.parameters, arrays):
-            p._data = array[()]
+            p.buffer = array[()]
         returned = self.fn(*with_leaves(self.inputs, arguments))
         outputs = [as_value(out) for out in leaves(returned) if is_float(out)]
         if not outputs:
@@ -184,7 +179,7 @@ class Derivative(Graph):
     def run(self, x: Array) -> tuple[list[Value], list[Value]]:
         upstreams = [Value(u) for u in self.split(x)[len(self.inner.variables) :]]
         variables, outputs = self.inner.run(x)
-        gradients = self.inner.pull(variables, outputs, upstreams, saved_values)
+        gradients = self.inner.pull(variables, outputs, upstreams, on_values=True)
         return variables + upstreams, [as_value(gradients.get(v, np.zeros(v.shape))) for v in variables]
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from .. import nn
-from ..engine.value import as_value
+from ..engine import as_value
 from ..nn.modes import evaluating
 from ..nn.module import watching
 from ..optim import Optimizer

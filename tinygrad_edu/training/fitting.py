@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine.state import read
+from ..engine import read
 from ..nn.modes import modes_kept, start_training
 from ..nn.roles import check_loss, check_model
 from ..optim import Optimizer

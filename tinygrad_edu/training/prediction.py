@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.value import as_value
+from ..engine import Value, as_value
 from ..nn.modes import evaluating
 from ..nn.roles import check_model
 from .arguments import count

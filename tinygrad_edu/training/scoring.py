@@ -7,10 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.history import input_of
+from ..engine import Value, as_value
 from ..engine.ops.activations import sigmoid
-from ..engine.value import as_value
+from ..engine.promises.logits import squashed_by
 from ..metrics import accuracy
 from ..nn.modes import evaluating
 from .arguments import Metric
@@ -82,7 +81,7 @@ def _threshold(steps: Steps, x: NDArray, y: NDArray, size: int) -> float | None:
     if not ((y == negative) | (y == 1)).all():
         return None
     scores = steps.forward(x[:size])
-    if isinstance(scores, Value) and input_of(sigmoid, scores) is not None:
+    if isinstance(scores, Value) and squashed_by(scores) is sigmoid:
         return 0.5
 
     def cost(score: float, label: int) -> Any:

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from .. import nn
-from ..engine import Value
-from ..engine.op import Array
-from ..engine.state import assign, read
+from ..engine import Snapshot, Value
 from ..optim import Optimizer
 from .history import History
 from .steps import Diverged
@@ -22,7 +20,7 @@ class EarlyStopping:
 
     def __init__(self, model: Any, optimizer: Optimizer, patience: int | None) -> None:
         self.weights, self.patience = _weights(model, optimizer), patience
-        self.best: dict[Value, Array] = {}
+        self.best = Snapshot()
         self.lowest, self.waited = np.inf, 0
 
     def note(self, history: History) -> None:
@@ -30,8 +28,8 @@ class EarlyStopping:
         latest = (history.val_loss or history.loss)[-1]
         self.waited += 1
         if self.patience and latest < self.lowest:
-            self.best, self.lowest, self.waited = _snapshot(self.weights), latest, 0
-        if self.is_due and not self.best:
+            self.best, self.lowest, self.waited = Snapshot(self.weights), latest, 0
+        if self.is_due and self.lowest == np.inf:
             raise Diverged(
                 f"The validation loss was infinite in all {self.waited} epochs, so there is no best one to "
                 "go back to. Look in the validation rows for numbers far outside the training rows' range."
@@ -42,32 +40,23 @@ class EarlyStopping:
         return self.patience is not None and self.waited >= self.patience
 
     def close(self) -> None:
-        _restore(self.best)
+        self.best.restore()
 
 
 @contextmanager
 def undone_on_error(model: Any, optimizer: Optimizer) -> Iterator[None]:
     """If the block fails, take its steps back. Those before a divergence or a Ctrl-C were sound, and stay."""
     moments = [value for state in optimizer.state.values() for value in state.values()]
-    start = _snapshot([*_weights(model, optimizer), *moments])
+    start = Snapshot([*_weights(model, optimizer), *moments])
     buffers = {p: dict(state) for p, state in optimizer.state.items()}
     try:
         yield
     except Exception as error:
         if not isinstance(error, Diverged):
             optimizer.state.update(buffers)  # without those that the steps have added
-            _restore(start)
+            start.restore()
         raise
 
 
 def _weights(model: Any, optimizer: Optimizer) -> list[Value]:
     return [*optimizer.state, *(model.state_values().values() if isinstance(model, nn.Module) else ())]
-
-
-def _snapshot(values: Iterable[Value]) -> dict[Value, Array]:
-    return {value: read(value) for value in dict.fromkeys(values)}
-
-
-def _restore(snapshot: dict[Value, Array]) -> None:
-    for value, array in snapshot.items():
-        assign(value, array)

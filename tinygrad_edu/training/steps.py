@@ -9,9 +9,8 @@ import numpy as np
 
 from .. import nn
 from ..compiler import jit
-from ..engine import Value
+from ..engine import Value, assign, read
 from ..engine.ops.elementwise import require
-from ..engine.state import assign, read
 from ..nn.roles import one_number
 from ..optim import Optimizer
 from .prediction import output_of

@@ -17,10 +17,8 @@ from typing import Any
 import numpy as np
 
 from ..compiler import Sweep
-from ..engine import Value
-from ..engine.context import Recorder, setting
+from ..engine import Listener, Value, as_value, setting
 from ..engine.tree import leaves, with_leaves
-from ..engine.value import as_value
 from .data import NDArray
 from .steps import Steps
 
@@ -109,13 +107,13 @@ class ValidationLoss:
     def _numbers_per_row(self) -> int:
         counts = []
         for rows in (2, 4):  # the difference leaves out what is done to the weights alone
-            with setting(recorder=(counter := _Counter())), np.errstate(all="ignore"):
+            with setting(listeners=(counter := _Counter(),)), np.errstate(all="ignore"):
                 self.steps.evaluate(self.x[:rows], self.y[:rows])
             counts.append(counter.numbers)
         return int(self.x[0].size + max(0, counts[1] - counts[0]) // 2)
 
 
-class _Counter(Recorder):
+class _Counter(Listener):
     numbers = 0
 
     def op(self, op: Any, inputs: Any, options: Any, result: Value) -> None:

@@ -6,9 +6,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..engine import Value
-from ..engine.backward import ancestors
-from ..engine.op import Array
+from ..engine import Array, Value, ancestors, node_of
 from ..engine.ops.elementwise import require
 
 Call = Any  # one call of a module, with `.module` and `.parent`; `None` stands for outside every module
@@ -25,13 +23,13 @@ class Graph:
         self.leaves: dict[Value, list[tuple[Value, int]]] = {} if self.ops else {root: []}  # with their uses
         for node in self.ops:
             for index, x in enumerate(inputs_of(node)):
-                if x._maker is None or not x.requires_grad:
+                if x.op is None or not x.requires_grad:
                     self.leaves.setdefault(x, []).append((node, index))
 
         self.paths: dict[int, tuple[Call, ...]] = {id(None): ()}  # by a call's id: from the outermost to it
         for node in self.ops:
-            if id(node._scope) not in self.paths:
-                self.paths[id(node._scope)] = _path_to(node._scope)
+            if id(node_of(node).scope) not in self.paths:
+                self.paths[id(node_of(node).scope)] = _path_to(node_of(node).scope)
         self.modules: dict[int, Any] = {}  # by id, as are their names
         self.module_names: dict[int, str] = {}
         self.parameter_names: dict[Value, str] = {}
@@ -47,9 +45,9 @@ class Graph:
     def data(self, value: Value) -> Array:
         """The numbers that `value` held in the forward pass, even if an optimizer has stepped since."""
         if value.op:
-            return value._saved[0]
+            return node_of(value).saved[0]
         uses = self.leaves[value]
-        return uses[0][0]._saved[uses[0][1] + 1] if uses else value._frozen()
+        return node_of(uses[0][0]).saved[uses[0][1] + 1] if uses else value.frozen()
 
     def name(self, value: Value) -> str | None:
         """The label of `value`, or else its name as a parameter."""
@@ -61,7 +59,7 @@ class Graph:
 
 def inputs_of(node: Value) -> tuple[Value, ...]:
     """The inputs worth drawing: a check on the data is shown without its evidence."""
-    return node._inputs[:1] if node._maker is require else node._inputs
+    return node.inputs[:1] if node.op is require else node.inputs
 
 
 def is_number(value: Value) -> bool:
@@ -71,7 +69,7 @@ def is_number(value: Value) -> bool:
 
 def _is_first(node: Value) -> bool:
     """Whether `node` is made from leaves alone, so that a constant among them is likely to be data."""
-    return not any(x.op for x in node._inputs)
+    return not any(x.op for x in node.inputs)
 
 
 def _path_to(call: Call) -> tuple[Call, ...]:
@@ -156,8 +154,8 @@ class Picture:
 
     def _key(self, node: Value, index: int) -> tuple[Box | None, Box, int]:
         head = self.box_of[node]
-        apart = head.is_single and len(node._inputs) <= FEW  # so x * x has two arrows
-        tail = self.box_of.get(node._inputs[index])
+        apart = head.is_single and len(node.inputs) <= FEW  # so x * x has two arrows
+        tail = self.box_of.get(node.inputs[index])
         return tail, head, index if apart and tail and tail.is_single else -1
 
     def _connect(self) -> None:
@@ -169,7 +167,7 @@ class Picture:
                 if (arrow := self._arrows.get(key)) is None:
                     arrow = self._arrows[key] = Arrow(tail, head, node, index)
                 arrow.count += 1
-                arrow.carries_gradient |= x.requires_grad and bool(node._maker.derivative(index))  # type: ignore[union-attr]
+                arrow.carries_gradient |= x.requires_grad and bool(node.op.derivative(index))  # type: ignore[union-attr]
                 tail.outputs[x] = None
         self.output.outputs[self.graph.root] = None
 
@@ -178,7 +176,7 @@ class Picture:
         if box.kind != "module":
             return box.kind == "op"
         paths, depth = self.graph.paths, len(box.inside)
-        return paths[id(x._scope)][depth] is not paths[id(node._scope)][depth]
+        return paths[id(node_of(x).scope)][depth] is not paths[id(node_of(node).scope)][depth]
 
     def _leaf_boxes(self, squeeze: int) -> list[Box]:
         graph, box_of = self.graph, self.box_of
@@ -198,7 +196,7 @@ class Picture:
                 alike.setdefault((kind, None if squeeze else id(leaf)), []).append(leaf)
             else:  # the two sides of `w * x` are not alike
                 node, index = uses[0]
-                side = index if box_of[node].kind == "op" and len(node._inputs) <= 2 else None
+                side = index if box_of[node].kind == "op" and len(node.inputs) <= 2 else None
                 alike.setdefault((kind, (frozenset(users), side)), []).append(leaf)
 
         boxes = []

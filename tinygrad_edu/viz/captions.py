@@ -6,8 +6,7 @@ import re
 from collections import Counter
 from itertools import takewhile
 
-from ..engine import Value
-from ..engine.op import Array
+from ..engine import Array, Value
 from .boxes import Arrow, Box, Call, Picture, inputs_of, is_number
 from .formulas import Names, forward_formula
 from .notation import Term
@@ -95,7 +94,7 @@ class Captions:
         if box.is_leaf or box.kind == "stretch":
             return counted(len(box.values), box.kind if box.is_leaf else "op")
         count = len(box.calls or box.values)
-        what = type(box.calls[0].module).__name__ if box.calls else box.values[0]._maker.name  # type: ignore[union-attr]
+        what = type(box.calls[0].module).__name__ if box.calls else box.values[0].op.name  # type: ignore[union-attr]
         return what if count == 1 else f"{what} ×{count:,}"
 
     def call_title(self, call: Call) -> str:

@@ -12,7 +12,7 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..engine.habits import advise
+from ..engine.numpy_api.pytorch_spellings import advise
 from .render import render
 
 if TYPE_CHECKING:

@@ -11,8 +11,7 @@ from typing import Any, Literal
 import numpy as np
 
 from .. import nn
-from ..engine import Value
-from ..engine.context import peek
+from ..engine import Value, peek
 from ..nn.roles import check_model
 from . import blocks, network, probe
 from .boxes import Graph

@@ -9,8 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.op import Array
+from ..engine import Array, Value, node_of
 from . import notation as write
 from .explanation_chain import Chain, Factor
 from .notation import MATMUL, SUM, Term
@@ -108,7 +107,7 @@ def explain(loss: Value, wrt: Value) -> Explanation:
     if not wrt.requires_grad:
         raise ValueError("wrt is a constant, so it has no gradient. Make it with requires_grad=True.")
     steps = list(backward_steps(loss))
-    if wrt.op and wrt._birth > loss._birth:
+    if wrt.op and wrt.birth > loss.birth:
         raise ValueError(
             "wrt was computed after the loss, so the loss cannot depend on it. Indexing makes a new Value: "
             "in place of wrt=w[0] pass wrt=w. Or are the two arguments swapped?"
@@ -197,7 +196,7 @@ def _forward_pass(chain: Chain, derivation: list[_Line]) -> list[_Line]:
     """How each waypoint was computed, after the Values off the way whose names were made up."""
 
     def given(value: Value) -> _Line:
-        array: Array = value._saved[0] if value.op else chain.numbers.get(value, value._data)
+        array: Array = node_of(value).saved[0] if value.op else chain.numbers.get(value, value.buffer)
         if array.size == 1:
             return _line(chain.names(value), write.quantity(array))
         return _line(
@@ -205,7 +204,7 @@ def _forward_pass(chain: Chain, derivation: list[_Line]) -> list[_Line]:
         )
 
     lines = [
-        _with_quantity(chain.names(node), [chain.definition(node)], node._saved[0])
+        _with_quantity(chain.names(node), [chain.definition(node)], node_of(node).saved[0])
         for node in reversed(chain.arriving)
         if node is not chain.wrt
     ]

@@ -6,7 +6,7 @@ import math
 from collections import defaultdict
 from dataclasses import dataclass
 
-from ..engine import Value
+from ..engine import Value, node_of
 from . import notation as write
 from .formulas import Formula, Names, derivative_formulas, forward_formula
 from .notation import Term
@@ -43,7 +43,7 @@ class Chain:
             x: then
             for step in steps
             if step.node.op
-            for x, then in zip(step.node.inputs, step.node._saved[1:])
+            for x, then in zip(step.node.inputs, node_of(step.node).saved[1:])
         }
         if wrt not in self.names:
             self.names.give(wrt, wrt.label or "w")

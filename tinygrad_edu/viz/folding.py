@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from ..engine import Value
+from ..engine import Value, node_of
 from .boxes import Box, Call, Graph, Picture
 from .repeats import roll
 
@@ -25,7 +25,9 @@ class Unit:
 def fold(graph: Graph, max_nodes: int, expanded: set[int]) -> Picture:
     """The most detailed picture of `graph` in `max_nodes` boxes. Modules with ids in `expanded` stay open."""
     if len(graph.ops) + len(graph.leaves) <= max_nodes:
-        whole = Picture(graph, [Box("op", [op], graph.paths[id(op._scope)]) for op in graph.ops], squeeze=0)
+        whole = Picture(
+            graph, [Box("op", [op], graph.paths[id(node_of(op).scope)]) for op in graph.ops], squeeze=0
+        )
         if len(whole.arrows) <= 2 * ARROWS_PER_BOX * max_nodes:
             return whole
     return fold_modules(graph, max_nodes, expanded)
@@ -71,7 +73,7 @@ def _levels(graph: Graph, expanded: set[int]) -> Iterator[list[Unit]]:
         }
         units: list[Unit] = []
         for op in graph.ops:
-            path, cut = graph.paths[id(op._scope)], depths[id(op._scope)]
+            path, cut = graph.paths[id(node_of(op).scope)], depths[id(node_of(op).scope)]
             if cut is None:
                 units.append(Unit([op], path))
             elif units and units[-1].call is path[cut]:
@@ -88,7 +90,7 @@ def _kinds(units: list[Unit], *, by_class: bool = False, shapes: bool = True) ->
         last = unit.values[-1]
         what: object
         if unit.call is None:
-            what = last._maker.name  # type: ignore[union-attr]
+            what = last.op.name  # type: ignore[union-attr]
         else:
             what = (type(unit.call.module), len(unit.values)) if by_class else id(unit.call.module)
         owner = id(unit.inside[-1].module) if unit.inside else None

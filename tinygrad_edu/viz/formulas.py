@@ -14,9 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Op, Value
-from ..engine.methods import ArrayMethods
-from ..engine.op import Array, Options
+from ..engine import Array, Op, Options, Value, node_of
+from ..engine.numpy_api.methods import ArrayMethods
 from ..engine.ops import ALL
 from . import notation as write
 from .notation import ATOM, MATMUL, POWER, Term
@@ -61,7 +60,7 @@ class Symbol(ArrayMethods):
     size = property(lambda self: np.size(self.numbers))
     dtype = property(lambda self: np.result_type(self.numbers))
 
-    def _apply(self, op: Op, operands: tuple[Any, ...], options: Options) -> Symbol:
+    def apply(self, op: Op, operands: tuple[Any, ...], options: Options) -> Symbol:
         inputs = [_as_symbol(x) for x in operands]
         numbers = op.forward(*(x.numbers for x in inputs), **options)
         built_in = op.name if ALL.get(op.name) is op else None
@@ -79,7 +78,7 @@ class Symbol(ArrayMethods):
                 return _as_symbol(numbers)
         return Symbol(spell(op, [x.term for x in inputs], options, np.ndim(inputs[0].numbers)), numbers, rare)
 
-    def _without_rule(self, function: Any, inputs: tuple[Any, ...], options: Options) -> Symbol:
+    def without_rule(self, function: Any, inputs: tuple[Any, ...], options: Options) -> Symbol:
         """A function that has no op, such as SciPy's `erf`, is written by its name."""
         if options or not isinstance(function, np.ufunc):
             self._refuse()
@@ -239,7 +238,7 @@ class Names:
         self._counters: dict[str, Iterable[int]] = {}
         self.root = nodes[0]
         for node in reversed(nodes):
-            for x in (*node._inputs, node):
+            for x in (*node.inputs, node):
                 if x.label and x not in self._terms:
                     self.give(x, str(x.label))
         if self.root not in self._terms:
@@ -273,14 +272,14 @@ def _input_terms(node: Value, name: Callable[[Value], Term]) -> list[Term]:
         name(x)
         if x.requires_grad or x.label or then.size != 1 or then.dtype == bool
         else write.number(then.item())
-        for x, then in zip(node._inputs, node._saved[1:])
+        for x, then in zip(node.inputs, node_of(node).saved[1:])
     ]
 
 
 def forward_formula(node: Value, name: Callable[[Value], Term]) -> Term:
     """How `node` was computed from its inputs, as in σ(z). `name` says what to call each of them."""
     assert node.op
-    return spell(node.op, _input_terms(node, name), node._options, node._saved[1].ndim)
+    return spell(node.op, _input_terms(node, name), node_of(node).options, node_of(node).saved[1].ndim)
 
 
 def derivative_formulas(
@@ -288,8 +287,10 @@ def derivative_formulas(
 ) -> list[Formula | None]:
     """The derivative of `node` for each input, with `out` for the node and `upstream` for its gradient."""
     assert node.op
-    symbols = [Symbol(term, array) for term, array in zip((out, *_input_terms(node, name)), node._saved)]
-    return _derive(node.op, symbols, node._options, upstream)
+    symbols = [
+        Symbol(term, array) for term, array in zip((out, *_input_terms(node, name)), node_of(node).saved)
+    ]
+    return _derive(node.op, symbols, node_of(node).options, upstream)
 
 
 def generic_formulas(op: Op, *examples: Any, **options: Any) -> dict[str, Formula]:

@@ -8,9 +8,7 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from ..engine import Value
-from ..engine.context import setting
-from ..engine.op import Array
+from ..engine import Array, Value, setting
 from . import style
 from .boxes import Arrow, Box
 from .captions import Captions

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine import Array
 from . import style
 from .boxes import Arrow, Box, Picture
 from .captions import Captions
@@ -47,7 +47,7 @@ def to_dot(captions: Captions, direction: str | None) -> graphviz.Digraph:
         label=style.footer(_key(picture), captions.notes()),
     )
     grads = {
-        box: style.condensed([grad for x in box.shown if (grad := x._frozen_grad()) is not None])
+        box: style.condensed([grad for x in box.shown if (grad := x.frozen_grad()) is not None])
         for box in picture.boxes
     }
     largest = style.peak(grad for found in grads.values() for grad in found)

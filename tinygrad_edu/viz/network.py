@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine import Array
 from . import style
 from .style import GREY, INK, NEGATIVE, PAPER, POSITIVE, cell, counted, number, table, text
 

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Value, no_grad
-from ..engine.op import Array
+from ..engine import Array, Value, no_grad
 from ..engine.transforms import elementwise_grad
 from ..metrics import classes, threshold_for
 from ..nn.modes import evaluating

@@ -8,10 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..engine import Value, random
-from ..engine.backward import ancestors
-from ..engine.context import setting
-from ..engine.op import Array
+from ..engine import Array, Value, ancestors, node_of, setting, trial_run
 from ..engine.tree import leaves
 from ..nn.modes import modes_kept
 from ..nn.module import watching
@@ -38,14 +35,10 @@ def run(model: nn.Module, inputs: tuple[Any, ...], dropout: bool = False) -> Run
         if isinstance(module, _DENSE) and (module is model or not isinstance(module, nn.scalar.Neuron)):
             calls.append((module, leaves(list(inputs)), leaves(output)))
 
-    draws = random.get_state()
-    try:
-        with modes_kept(model), setting(grad_enabled=True, scope=None), watching(watch):
-            for module in model.modules():
-                module.training = dropout and isinstance(module, nn.Dropout)
-            output = model(*given)
-    finally:
-        random.set_state(draws)
+    with trial_run(), modes_kept(model), setting(scope=None), watching(watch):
+        for module in model.modules():
+            module.training = dropout and isinstance(module, nn.Dropout)
+        output = model(*given)
     return Run(given, [x for x in leaves(output) if isinstance(x, Value)], calls)
 
 
@@ -125,14 +118,14 @@ def _activation(before: list[Value], after: list[Any]) -> str | None:
             return None
         if end is start:
             continue
-        for node in reversed(ancestors(end, since=start._birth)):
-            older = [x for x in node.inputs if x.requires_grad and x._birth < start._birth]
+        for node in reversed(ancestors(end, since=start.birth)):
+            older = [x for x in node.inputs if x.requires_grad and x.birth < start.birth]
             if not node.op or older or node.size != start.size:
                 return None
             if node.op.name not in _BOOKKEEPING:
                 if node.op.kind != "elementwise" and node.op.name not in _ACTIVATIONS:
                     return None
-                module = node._scope and node._scope.module
+                module = node_of(node).scope and node_of(node).scope.module
                 is_layer = module is not None and not module.children()
                 names[type(module).__name__ if is_layer else node.op.name] = None
     return ", ".join(names) if len(names) <= 2 else "custom"

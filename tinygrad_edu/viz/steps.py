@@ -9,10 +9,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ..engine import Value
-from ..engine.backward import ancestors, saved_by, walk
-from ..engine.context import Recorder, peek, setting
-from ..engine.op import Array
+from ..engine import Array, Listener, Value, ancestors, node_of, peek, setting, walk
 from .formulas import Formula, Names, derivative_formulas, forward_formula
 from .notation import MATMUL, digits, numeral, partial, quantity
 
@@ -33,7 +30,7 @@ class Flow:
     @property
     def derivative(self) -> Formula:
         """The local derivative, with `.text` and `.latex`."""
-        formula = self.step._formulas[self.index]
+        formula: Formula | None = self.step._formulas[self.index]
         assert formula
         return formula
 
@@ -103,21 +100,21 @@ class Step:
 
         @np.errstate(all="ignore")
         def slope(index: int) -> Array:
-            return op.derivative(index)(_ones(node), *node._saved, **node._options)  # type: ignore[misc]
+            return op.derivative(index)(_ones(node), *node_of(node).saved, **node_of(node).options)  # type: ignore[misc]
 
         return slope(0) if op.variadic else {index: slope(index) for index, _ in self._sent}
 
     def __repr__(self) -> str:
         node, names = self.node, self.names
         made = f" = {forward_formula(node, names)}" if node.op else ""
-        data = node._saved[0] if node.op else node._data
+        data = node_of(node).saved[0] if node.op else node.buffer
         result = f" = {quantity(data)}" if node.size == 1 else f", {quantity(data)}"
         grad = f" = {quantity(self.grad)}" if node.size == 1 else " in that shape"
         head = f"{self.name}{made}{result}, with {partial(names(names.root), names(node))}{grad}"
         return "\n    ".join([head, *map(repr, self.flows)])
 
 
-class _Listener(Recorder):
+class _Listener(Listener):
     def __init__(self) -> None:
         self.sent: dict[Value, list[tuple[int, Array]]] = defaultdict(list)
 
@@ -148,8 +145,8 @@ def backward_steps(loss: Value) -> Iterator[Step]:
         )
     peek("Looking at the steps of a backward pass")
     nodes, listener = ancestors(loss), _Listener()
-    with setting(recorder=listener):
-        gradients = walk(nodes, _ones(loss), saved_by)
+    with setting(listeners=(listener,)):
+        gradients = walk(nodes, {loss: _ones(loss)})
 
     @cache
     def names() -> Names:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine.op import Array
+from ..engine import Array
 
 if TYPE_CHECKING:
     import graphviz

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.value import Value
+from ...engine import Value
+from ...engine.promises.logits import squashed_by
 from .guards import Guards
 from .nests import branches, is_collection, is_nest, rebuilt, refill
 from .source import Source
@@ -53,7 +54,7 @@ class Arguments:
         self.tests.append(f"type({name} := {expression}) is {it(type(x))}")
         if is_nest(x):
             return self._take_nest(x, name)
-        numbers, dtype = f"{name}._data" if isinstance(x, Value) else name, it(x.dtype)
+        numbers, dtype = f"{name}.buffer" if isinstance(x, Value) else name, it(x.dtype)
         self.tests.append(f"{numbers}.shape == {x.shape}")
         self.tests.append(f"({numbers}.dtype is {dtype} or {numbers}.dtype == {dtype})")
         if isinstance(x, Value):
@@ -62,12 +63,12 @@ class Arguments:
         return self.tape.argument(x)
 
     def _take_value(self, x: Value, name: str) -> Value:
-        self.tests.append(f"{name}.requires_grad is {x.requires_grad} and {name}._rank == {x._rank}")
-        if x._maker is None:
-            self.tests.append(f"{name}._maker is None")
-        else:
-            search, found = self.source.name(invertible_maker), self.source.name(invertible_maker(x))
-            self.tests.append(f"{name}._maker and {search}({name}) is {found}")
+        self.tests.append(
+            f"{name}.requires_grad is {x.requires_grad} and {name}.dtype_rank == {x.dtype_rank}"
+        )
+        search, found = self.source.name(squashed_by), self.source.name(squashed_by(x))
+        self.tests.append(f"({name}.node is None) is {x.node is None}")
+        self.tests.append(f"({name}.origin and {search}({name})) is {found}")
         self.handed.attribute(x, "requires_grad", "`requires_grad` of a Value")
         self.values[x] = name
         return x
@@ -126,10 +127,3 @@ class Arguments:
 def _is_array(x: Any) -> bool:
     numpy = type(x) in (np.ndarray, np.memmap) or isinstance(x, np.generic)
     return numpy and x.dtype.kind in "fiub" and x.dtype.isnative
-
-
-def invertible_maker(x: Value) -> Any:
-    """The sigmoid or softmax that `x` came from, if any. A loss looks for that, and acts on what it finds."""
-    while x._maker and not x._maker.invertible and x._maker.kind in ("moves", "selects") and x._inputs:
-        x = x._inputs[0]
-    return x._maker if x._maker and x._maker.invertible else None

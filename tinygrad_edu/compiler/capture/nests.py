@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.value import Value
+from ...engine import Value
 from .purity import PLAIN
 
 

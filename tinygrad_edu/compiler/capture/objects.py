@@ -5,7 +5,7 @@ from types import BuiltinMethodType, FunctionType, MethodType, MethodWrapperType
 from types import MemberDescriptorType as Slot
 from typing import Any
 
-from ...engine.op import Op
+from ...engine import Op
 from .guards import MISSING
 from .purity import is_library, is_opaque
 

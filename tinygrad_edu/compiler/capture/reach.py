@@ -15,9 +15,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.dtypes import BARE
-from ...engine.op import Op
-from ...engine.value import Value
+from ...engine import Op, Value
+from ...engine.promises.dtypes import BARE
 from .bytecode import ANY_NAME, Key, Step, attributes
 from .guards import CONTAINERS, MISSING, Guards, contents_of
 from .objects import attributes_of, can_be_swept, carried, definition, holds_values, is_ours
@@ -157,7 +156,7 @@ class Reach:
     def _parts(self, thing: Any, name: str, ordered: bool) -> Iterator[Any]:
         """Guard what can be got out of `thing` without naming an attribute, and yield it."""
         # A bare Value only holds an array for its owner, as an optimizer's buffer does.
-        if isinstance(thing, Value) and thing.dtype.kind == "f" and thing._rank != BARE:
+        if isinstance(thing, Value) and thing.dtype.kind == "f" and thing.dtype_rank != BARE:
             self.guards.attribute(thing, "requires_grad", f"{name}.requires_grad")
         if isinstance(thing, np.ndarray):
             self.guards.array(thing, name)

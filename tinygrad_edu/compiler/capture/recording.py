@@ -6,9 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any
 
-from ...engine.context import setting, thread
-from ...engine.storage import BLANK
-from ...engine.value import Value
+from ...engine import Value, setting, thread
 from ..ir.graph import PURE
 from .arguments import Arguments
 from .guards import Guards, Line
@@ -54,7 +52,7 @@ class Recording:
         watch.reach.follow(function, getattr(function, "__name__", "The function"))
         for thing in arguments.objects:
             watch.reach.follow(thing, type(thing).__name__)
-        with setting(recorder=None if tape.failure else tape):
+        with setting(listeners=() if tape.failure else (tape,)):
             result = watch.run(function, arguments.args, arguments.kwargs)
         if not tape.failure:
             self.new_grads = tape.finish(line)
@@ -84,15 +82,13 @@ class Recording:
 
     def guards(self) -> list[str]:
         """The tests under which another call would be recorded just as this one was."""
-        it, reached = self.source.name, [x for x in self._reached.values() if isinstance(x, Value)]
+        reached = [x for x in self._reached.values() if isinstance(x, Value)]
         tests = [*self.arguments.tests, *self.arguments.identity_tests(reached)]
         tests.append(f"state.grad_enabled is {self._grad_enabled}")
-        tests.append(f"state.evaluating is {it(self._evaluating)}")
+        tests.append(f"state.evaluating is {self.source.name(self._evaluating)}")
         tests += [guard.test for guard in sorted(self.outside.all.values(), key=lambda guard: guard.slow)]
         for value, had in self.tape.had_grad.items():
-            v = self.name(value)
-            lacks = f"({v}._grad is None or {v}._grad_writer is {it(BLANK)} and not {v}._grad.any())"
-            tests.append("not " * had + lacks)
+            tests.append(f"{self.name(value)}.has_grad() is {had}")
         return tests
 
     def guards_of_failure(self) -> list[str]:
@@ -105,7 +101,7 @@ class Recording:
         arguments, results = self.arguments, self.results.nodes
         if len(arguments.arrays) != 2 or arguments.values or len(results) != 1 or results[0].size != 1:
             return False
-        steady = all((value._grad is not None) == had for value, had in self.tape.had_grad.items())
+        steady = all((value.grad_buffer is not None) == had for value, had in self.tape.had_grad.items())
         return steady and not self.switches
 
     def take_back(self) -> bool:

@@ -6,14 +6,12 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...engine.context import setting
-from ...engine.dtypes import DIFFERENTIATED
-from ...engine.history import input_of
-from ...engine.methods import NO_OPTIONS
-from ...engine.op import Array, Op, Options
-from ...engine.value import Value, fill, wrap
+from ... import engine
+from ...engine import Array, Op, Options, Value, setting
+from ...engine.promises.buffers import FRESH
+from ...engine.promises.dtypes import DIFFERENTIATED
+from ...engine.promises.logits import logits_of, squashed_by
 from ..ir.graph import Node
-from .arguments import invertible_maker
 from .nests import branches, builder, is_nest
 from .purity import PLAIN
 from .source import Source
@@ -30,27 +28,24 @@ def _refuse(*_: Any) -> NoReturn:
 
 compiled = Op("jit", _refuse, _refuse)
 _UNKNOWN = (Value(0.0, label="inside jit"),)
-_new = object.__new__
 
 
 def computed(data: Array, grad: Array | None, label: str | None) -> Value:
     """A differentiated result, whose graph is gone."""
-    value = fill(_new(Value), data, DIFFERENTIATED)
-    value.requires_grad, value._grad, value.label = True, grad, label
-    value._maker, value._inputs, value._saved, value._options = compiled, _UNKNOWN, (data, data), NO_OPTIONS
+    value = leaf(data, grad, label, DIFFERENTIATED, True)
+    value.node = engine.Node(compiled, _UNKNOWN, (data, data), {}, None)
     return value
 
 
 def leaf(data: Array, grad: Array | None, label: str | None, rank: int, requires_grad: bool) -> Value:
-    value = wrap(data, rank)
-    value.requires_grad, value._grad, value.label = requires_grad, grad, label
+    value = Value.around(data, rank)
+    value.requires_grad, value.grad_buffer, value.grad_use, value.label = requires_grad, grad, FRESH, label
     return value
 
 
 def with_input(value: Value, op: Op, logits: Array, options: Options) -> Value:
     """A sigmoid's or softmax's output remembers its input, where a loss will look for it."""
-    value._maker, value._saved, value._options = op, (value._data, logits), options
-    value._inputs = (computed(logits, None, None),) if value.requires_grad else ()
+    value.origin = engine.Node(op, (), (value.buffer, logits), options, None)
     return value
 
 
@@ -97,24 +92,26 @@ class Results:
 
     def _value(self, x: Value) -> str:
         it = self.source.name
-        data, node = self._numbers(self.tape.node_of(x), x._data), self.tape.grad_of(x)
+        data, node = self._numbers(self.tape.node_of(x), x.buffer), self.tape.grad_of(x)
         if isinstance(x, StandIn):
             return data
         grad = (
-            "None" if node is None else self._numbers(node, x._grad) if node.data is None else it(node.data)
+            "None"
+            if node is None
+            else self._numbers(node, x.grad_buffer)
+            if node.data is None
+            else it(node.data)
         )
-        if (op := invertible_maker(x)) and (op.kind == "elementwise" or op is x._maker):
-            with setting(recorder=self.tape):
-                logits = input_of(op, x)
-            if logits is not None:
-                inner = self._numbers(self.tape.node_of(logits), logits._data)
-                options = it(x._options if op is x._maker else NO_OPTIONS)
-                outer = self._plain_value(x, data, grad)
-                return f"{it(with_input)}({outer}, {it(op)}, {inner}, {options})"
+        if (op := squashed_by(x)) and x.origin and (op.kind == "elementwise" or op is x.origin.op):
+            with setting(listeners=(self.tape,)):
+                logits = logits_of(x)
+            inner = self._numbers(self.tape.node_of(logits), getattr(logits, "buffer", logits))
+            options = it(x.origin.options if op is x.origin.op else {})
+            return f"{it(with_input)}({self._plain_value(x, data, grad)}, {it(op)}, {inner}, {options})"
         return self._plain_value(x, data, grad)
 
     def _plain_value(self, x: Value, data: str, grad: str) -> str:
         it = self.source.name
         if x.op:
             return f"{it(computed)}({data}, {grad}, {it(x.label)})"
-        return f"{it(leaf)}({data}, {grad}, {it(x.label)}, {x._rank}, {x.requires_grad})"
+        return f"{it(leaf)}({data}, {grad}, {it(x.label)}, {x.dtype_rank}, {x.requires_grad})"

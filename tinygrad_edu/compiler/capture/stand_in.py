@@ -4,17 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from ...engine.context import peek, thread
-from ...engine.dtypes import BARE
-from ...engine.op import Array, Op, Options
+from ...engine import Array, Op, Options, Value, apply, as_value, assign, assign_grad, peek, read, thread
 from ...engine.ops import elementwise, indexing, shapes
-from ...engine.state import assign, assign_grad
-from ...engine.storage import USER
-from ...engine.value import Value, apply, as_value, fill, read
+from ...engine.promises.buffers import Live, is_handed_out
+from ...engine.promises.dtypes import BARE
 from .nests import branches, is_nest, rebuilt
 
 _ARITHMETIC = {elementwise.add, elementwise.multiply}
@@ -53,17 +50,17 @@ class Gradient(Owner):
     """A Value's gradient, until that is replaced by another. From then on the array is nobody's."""
 
     def __init__(self, value: Value, array: Array) -> None:
-        self.value, self._array, self._buffer = value, array, value._grad
+        self.value, self._array, self._buffer = value, array, value.grad_buffer
 
     def array(self) -> Array:
-        current = self.value._grad is self._buffer or self.value._grad_writer is USER
+        current = self.value.grad_buffer is self._buffer or is_handed_out(self.value.grad_buffer)
         return self.value.grad if current else self._array.copy()
 
     def replace(self, new: StandIn) -> bool:
-        if self.value._grad is self._buffer:
+        if self.value.grad_buffer is self._buffer:
             assign_grad(self.value, new)
-            self._buffer = self.value._grad
-        self._array = new._data
+            self._buffer = self.value.grad_buffer
+        self._array = new.buffer
         return True
 
 
@@ -77,7 +74,8 @@ class StandIn(Value):
     __slots__ = ("_has_views", "_owner", "_real")
 
     def __init__(self, array: Array, owner: Owner | None = None) -> None:
-        fill(self, array, BARE)
+        self._hold(array)
+        self.dtype_rank, self.origin = BARE, None
         self._owner, self._has_views = owner, False
         self._real: Array | None = None
 
@@ -86,20 +84,20 @@ class StandIn(Value):
         """The real array, which shares memory with whatever it would without `jit`."""
         peek("Taking the numbers out of an array")
         if self._real is None:
-            self._real = self._owner.array() if self._owner else self._data.copy()[()]
-            self._data, self._data_writer = self._real, USER if isinstance(self._real, np.ndarray) else None
+            self._real = self._owner.array() if self._owner else np.array(self.buffer)[()]
+            self.buffer = self._real.view(Live) if isinstance(self._real, np.ndarray) else self._real
         return self._real
 
     @data.setter
     def data(self, new: Any) -> None:
         self.data[...] = new
 
-    def _apply(self, op: Op, operands: tuple[Any, ...], options: Options) -> Any:
-        recorder = thread.state.recorder
+    def apply(self, op: Op, operands: tuple[Any, ...], options: Options) -> Any:
+        recorder = next(iter(thread.state.listeners[-1:]), None)
         if op in _ARITHMETIC and recorder:  # a short cut for a scalar network, which has very many of these
             a, b = operands
-            if type(a) is type(b) and type(a._data) is type(b._data) is np.float64:
-                result = StandIn(op.forward(a._data, b._data))
+            if type(a) is type(b) and type(a.buffer) is type(b.buffer) is np.float64:
+                result = StandIn(op.forward(a.buffer, b.buffer))
                 recorder.op(op, operands, options, result)
                 return result
         for x in operands:
@@ -107,10 +105,9 @@ class StandIn(Value):
                 return apply(op, operands, options)
         if recorder is None:
             return op.forward(*[x.data if type(x) is StandIn else x for x in operands], **options)
-        result = object.__new__(StandIn)
+        result = cast(StandIn, apply(op, operands, options, StandIn))
         result._owner, result._has_views, result._real = None, False, None
-        apply(op, operands, options, result)
-        if op in _VIEWING and len(operands) == 1 and result._data.ndim:
+        if op in _VIEWING and len(operands) == 1 and result.buffer.ndim:
             result._owner, self._has_views = View(self, op, options), True
         return result
 
@@ -133,7 +130,7 @@ class StandIn(Value):
 
     def __setitem__(self, key: Any, new: Any) -> None:  # type: ignore[override]
         everything = key is ... or (type(key) is slice and key == slice(None))
-        if everything and self.ndim and thread.state.recorder and _has_no_gradient(new):
+        if everything and self.ndim and thread.state.listeners and _has_no_gradient(new):
             numbers: Any = read(as_value(new, dtype=self.dtype))
             if numbers.ndim <= self.ndim and self._overwrite(shapes.broadcast_to(numbers, shape=self.shape)):
                 return
@@ -144,14 +141,14 @@ class StandIn(Value):
         peek("Handing an array argument to plain NumPy, as np.asarray(x) and table[x] do,")
         return np.array(self.data, dtype, copy=copy)
 
-    def _without_rule(self, function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
+    def without_rule(self, function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
         """NumPy gets the real arrays, since it may be about to write to one."""
         peek(f"`{function.__name__}`{' with out=' * ('out' in options)}, which has no rule for Values,")
         return function(*without_stand_ins(inputs), **without_stand_ins(options))
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("_") or not hasattr(self._data, name):
-            raise AttributeError(f"{type(self._data).__name__!r} object has no attribute {name!r}")
+        if name.startswith("_") or not hasattr(self.buffer, name):
+            raise AttributeError(f"{type(self.buffer).__name__!r} object has no attribute {name!r}")
         peek(f"The array attribute .{name}")
         return getattr(self.data, name)
 
@@ -172,9 +169,9 @@ def _in_place(name: str) -> Callable[[StandIn, Any], Any]:
     plain, augmented = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
 
     def method(self: StandIn, other: Any) -> Any:
-        if not isinstance(self._data, np.ndarray):  # a scalar cannot change, so the name is bound anew
+        if not isinstance(self.buffer, np.ndarray):  # a scalar cannot change, so the name is bound anew
             return plain(self, other)
-        if thread.state.recorder and _has_no_gradient(other):
+        if thread.state.listeners and _has_no_gradient(other):
             new = plain(self, read(other) if isinstance(other, Value) else other)
             if np.can_cast(new.dtype, self.dtype, "same_kind") and self._overwrite(new):
                 return self
@@ -189,7 +186,7 @@ def _passed_on(name: str) -> Callable[..., Any]:
     recorded = getattr(StandIn, name) if name in vars(StandIn) or not name.startswith("__") else None
 
     def method(self: StandIn, *args: Any, **options: Any) -> Any:
-        if recorded and thread.state.recorder:
+        if recorded and thread.state.listeners:
             try:
                 return recorded(self, *args, **options)
             except TypeError:

@@ -10,11 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine import ops
-from ...engine.context import Recorder, thread, user_line
-from ...engine.methods import NO_OPTIONS
-from ...engine.op import Array, Op, Options
-from ...engine.value import Value, births
+from ...engine import Array, Listener, Op, Options, Snapshot, Value, ops, thread
+from ...engine.callers import user_line
+from ...engine.listeners import stop_listening
 from ..ir.expand import EXPANSIONS
 from ..ir.graph import PURE, Dataflow, Node, constant
 from .stand_in import Caller, Gradient, Owner, StandIn, without_stand_ins
@@ -30,7 +28,7 @@ class Place(NamedTuple):
     """The data or the gradient of a Value that was there before the call."""
 
     value: Value
-    field: str  # "_data" or "_grad"
+    field: str  # "buffer" or "grad_buffer"
 
 
 @contextmanager
@@ -47,7 +45,7 @@ def _unwatched(built_in: bool) -> Iterator[None]:
         sys.settrace(watcher)
 
 
-class Tape(Recorder):
+class Tape(Listener):
     """Records ops as nodes, and notes which Values from outside are read and written.
 
     The function really runs meanwhile. So if it does something that cannot be followed, nothing needs
@@ -60,16 +58,16 @@ class Tape(Recorder):
         self.ports: list[Place | None] = []  # `None` for an array argument or a result
         self.had_grad: dict[Value, bool] = {}
         self.outsiders: dict[Value, dict[str, int]] = {}  # the ports of each Value from outside
-        self._started = next(births)
+        self._before = Snapshot()
+        self._started = self._before.start
         self._data: dict[Value, Node] = {}
         self._grads: dict[Value, Node | None] = {}
         self._made: dict[Value, tuple[Node, ...]] = {}  # output and inputs, as a node saves them
-        self._before: dict[Value, tuple[Array, ...]] = {}
         self._arguments: list[StandIn] = []
         self._shared: dict[Node, StandIn] = {}
 
     def walking(self, nodes: list[Value]) -> AbstractContextManager[None]:
-        return _unwatched(all(node._maker is None or node._maker in PURE for node in nodes))
+        return _unwatched(all(node.node is None or node.node.op in PURE for node in nodes))
 
     def peek(self, what: str) -> None:
         if thread.state.deriving:
@@ -78,8 +76,8 @@ class Tape(Recorder):
 
     def give_up(self, what: str, file: str, line: int) -> None:
         self.failure = self.failure or (what, file, line)
-        if thread.state.recorder is self:
-            thread.state.recorder = None
+        if self in thread.state.listeners:
+            stop_listening(self)
             without_stand_ins(self._arguments)  # from now on they share the caller's memory
         if self.strict:
             what, file, line = self.failure
@@ -91,14 +89,14 @@ class Tape(Recorder):
             args = tuple(map(known.__getitem__, inputs))
         except KeyError:
             args = tuple(map(self.node_of, inputs))
-        out = result._data
+        out = result.buffer
         maybe_constant = not out.size or (args[0].data is not None and args[-1].data is not None)
         if maybe_constant or op.composite or op in EXPANSIONS:
             node = self._special(op, inputs, args, options, out)
         else:
             node = self._node(op, args, options, out)
         known[result] = node
-        if result._maker:
+        if result.node or result.origin:
             self._made[result] = (node, *args)
             if len(self.graph.nodes) > MOST_OPS:
                 self.peek(f"A function of more than {MOST_OPS:,} ops")
@@ -112,7 +110,7 @@ class Tape(Recorder):
         if not out.size or (op in PURE and all(arg.data is not None for arg in args)):
             return constant(out)
         if op is ops.elementwise.add_all and {(x.shape, x.dtype) for x in args} == {(out.shape, out.dtype)}:
-            return reduce(lambda a, b: self._node(ops.elementwise.add, (a, b), NO_OPTIONS, out), args)
+            return reduce(lambda a, b: self._node(ops.elementwise.add, (a, b), {}, out), args)
         expanded = (op.composite or op in EXPANSIONS) and self._expanded(op, inputs, args, options, out)
         return expanded or self._node(op, args, options, out)
 
@@ -129,7 +127,7 @@ class Tape(Recorder):
         was_deriving, state.deriving = state.deriving, True
         try:
             with _unwatched(op in PURE), np.errstate(all="ignore"):
-                stand_ins = [self._shared_stand_in(x._frozen(), arg) for x, arg in zip(inputs, args)]
+                stand_ins = [self._shared_stand_in(x.frozen(), arg) for x, arg in zip(inputs, args)]
                 redone = EXPANSIONS.get(op, op.forward)(*stand_ins, **options)
         except (JitError, TypeError):
             return None
@@ -145,7 +143,9 @@ class Tape(Recorder):
     def read_grad(self, value: Value, array: Array | None) -> Array | None:
         if value not in self._grads and self.is_outsider(value):
             self.had_grad[value] = array is not None
-            self._grads[value] = None if array is None else self._read_port(self._port(value, "_grad"), array)
+            self._grads[value] = (
+                None if array is None else self._read_port(self._port(value, "grad_buffer"), array)
+            )
         node = self._grads.get(value)
         if (node is None) != (array is None):
             self.peek("Changing a gradient in place")
@@ -161,14 +161,14 @@ class Tape(Recorder):
         self._remember(value)
         self._data[value] = node = self.node_of(new)
         if self.is_outsider(value):
-            self.graph.writes[self._port(value, "_data")] = node
+            self.graph.writes[self._port(value, "buffer")] = node
 
     def assign_grad(self, value: Value, new: Array | None) -> None:
         self._remember(value)
         self._grads[value] = None if new is None else self.node_of(new)
 
     def is_outsider(self, value: Value) -> bool:
-        return value._birth < self._started
+        return value.birth < self._started
 
     def node_of(self, x: Array) -> Node:
         """The node for the present data of a Value, or for an array, which is a constant."""
@@ -177,7 +177,7 @@ class Tape(Recorder):
         if x not in self._data:
             outside = self.is_outsider(x)
             self._data[x] = (
-                self._read_port(self._port(x, "_data"), x._data) if outside else constant(x._frozen())
+                self._read_port(self._port(x, "buffer"), x.buffer) if outside else constant(x.frozen())
             )
         return self._data[x]
 
@@ -193,12 +193,12 @@ class Tape(Recorder):
 
     def finish(self, line: tuple[str, int]) -> list[Value]:
         """Write out the gradients. Returns the Values from outside whose gradient was set or cleared."""
-        if any(node is None and value._frozen_grad() is not None for value, node in self._grads.items()):
+        if any(node is None and value.frozen_grad() is not None for value, node in self._grads.items()):
             self.give_up("Changing a gradient in place", *line)
-        changed = [value for value in self._before if self._grad_was_set(value)]
+        changed = [value for value in self._before.kept if self._grad_was_set(value)]
         for value in changed:
             if node := self._grads[value]:
-                self.graph.writes[self._port(value, "_grad")] = node
+                self.graph.writes[self._port(value, "grad_buffer")] = node
                 self.node_of(value)  # so that a replay checks its dtype
         self.graph.lasting = {port for port, place in enumerate(self.ports) if place}
         return changed
@@ -207,13 +207,12 @@ class Tape(Recorder):
         if value not in self._grads:
             return False
         node = self._grads[value]
-        untouched = self.graph.reads.get(self.outsiders[value].get("_grad", -1))
+        untouched = self.graph.reads.get(self.outsiders[value].get("grad_buffer", -1))
         return node is None or node is not untouched
 
     def undo(self) -> None:
         """Put every Value from outside back as it was."""
-        for v, before in self._before.items():
-            v._data, v._data_writer, v._grad, v._grad_writer, v._stepped = before
+        self._before.restore()
 
     def new_port(self, place: Place | None) -> int:
         self.ports.append(place)
@@ -232,9 +231,9 @@ class Tape(Recorder):
         return self.graph.reads[port]
 
     def _remember(self, v: Value) -> None:
-        if self.is_outsider(v) and v not in self._before:
+        if self.is_outsider(v):
             self.outsiders.setdefault(v, {})
-            self._before[v] = (v._data, v._data_writer, v._grad, v._grad_writer, v._stepped)
+            self._before.keep(v)
 
     def _shared_stand_in(self, array: Array, node: Node) -> StandIn:
         """Derivatives and composite ops cannot write to what they get, so one for each node will do."""

@@ -9,9 +9,8 @@ from collections.abc import Callable
 from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
 from typing import Any
 
-from ...engine.context import PACKAGE_FOLDER, thread, user_line
-from ...engine.op import Op
-from ...engine.value import apply
+from ...engine import Op, Value, thread
+from ...engine.callers import PACKAGE_FOLDER, user_line
 from .bytecode import ANY_NAME, Mentions, Path, attributes, mentions
 from .guards import MISSING, Guards, Line, contents_of
 from .reach import Reach
@@ -71,7 +70,11 @@ class Watch:
         assert caller
         package, part, *_ = f"{frame.f_globals.get('__name__')}.".split(".")
         if package == "tinygrad_edu" and code.co_name == "isolated":
-            return self._users_op(frame, caller.f_locals["op"]) if caller.f_code is apply.__code__ else None
+            return (
+                self._users_op(frame, caller.f_locals["op"])
+                if caller.f_code is Value.result_of.__code__
+                else None
+            )
         if package in ("tinygrad_edu", "numpy", "contextlib") or package.startswith("namedtuple_"):
             self._ignored[id(code)] = code
             if package == "tinygrad_edu" and part not in _SEEN_BY_TAPE:

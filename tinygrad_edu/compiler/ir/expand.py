@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.op import Array, Op
+from ...engine import Array, Op
 from ...engine.ops import elementwise, indexing, linalg, reductions, shapes
 from .graph import check, has_flags, put, take
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.op import Array, Op, Options
+from ...engine import Array, Op, Options
 from ...engine.ops import ALL, indexing, shapes
 
 Shape = tuple[int, ...]

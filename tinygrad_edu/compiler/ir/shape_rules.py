@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine.op import Array, Op, Options
+from ...engine import Array, Op, Options
 from ...engine.ops import activations, elementwise, indexing, linalg, reductions, shapes
 from .graph import Node, Shape, check, put, take
 

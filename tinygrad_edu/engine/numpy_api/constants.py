@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..op import Array, Operand
+from ..core import Array, Operand
 from ..ops import elementwise, reductions, shapes
 from .indexing import one_axis
 from .reductions import Axis
@@ -17,7 +17,7 @@ def full_like(x: Array, fill_value: Any, dtype: Any = None, *, shape: Any = None
     """`fill_value` in the shape and dtype of `x`."""
     fill = operand(fill_value).astype(x.dtype if dtype is None else dtype)
     full = np.broadcast_to(0, x.shape if shape is None else shape).shape
-    return x._apply(shapes.broadcast_to, (fill,), {"shape": full})
+    return x.apply(shapes.broadcast_to, (fill,), {"shape": full})
 
 
 @implements(np.zeros_like, np.empty_like)

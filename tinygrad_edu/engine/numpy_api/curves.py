@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..op import Array
+from ..core import Array
 from ..ops import elementwise, linalg
 from .indexing import along, getitem
 from .registry import UnsupportedError, floating, implements, operand, weak

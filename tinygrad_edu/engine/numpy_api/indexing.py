@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ..op import Array, Operand
+from ..core import Array, Operand
 from ..ops import indexing as ops
 from ..tree import leaves, tree_map, with_leaves
 from .registry import IMPLEMENTED, UnsupportedError, implements, operand

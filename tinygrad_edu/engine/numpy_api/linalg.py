@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..op import Array
+from ..core import Array
 from ..ops import elementwise, reductions
 from ..ops import linalg as ops
 from .reductions import Axis, axes_of

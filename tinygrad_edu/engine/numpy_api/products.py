@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from ..op import Array
+from ..core import Array
 from .registry import IMPLEMENTED, UnsupportedError, implements, operand
 
 Label = str | int  # a letter of einsum's subscripts, or a negative number for an axis under "..."

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..op import Array
+from ..core import Array
 from ..ops import elementwise
 from ..ops import reductions as ops
 from .indexing import along, one_axis

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from ..op import Array, Operand, Options
+from ..core import Array, Operand, Options
 from ..ops.elementwise import real
 
 Function = TypeVar("Function", bound=Callable[..., Any])

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from ..habits import with_numpy_keywords
-from ..op import Array
+from ..core import Array
 from ..ops import shapes as ops
 from .indexing import along
+from .pytorch_spellings import with_numpy_keywords
 from .reductions import Axis, axes_of
 from .registry import IMPLEMENTED, UnsupportedError, implements, operand
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..op import Array
+from ..core import Array
 from ..ops import elementwise
 from .constants import argsort
 from .indexing import one_axis, take_along_axis

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..op import Array
+from ..core import Array
 from ..ops import ALL, elementwise
 from .registry import IMPLEMENTED, floating, implements, narrowly_floating, operand, weak
 

@@ -1,6 +1,6 @@
 """The built-in ops, by family. An `Op` assigned to a public name in one of these tables is in `ALL`."""
 
-from ..op import Op
+from ..core import Op
 from . import activations, elementwise, indexing, linalg, reductions, shapes, special
 
 ALL: dict[str, Op] = {

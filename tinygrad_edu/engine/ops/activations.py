@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from ..op import Array, Op
-from ..shortcuts import zeroed
+from ..core import Array, Op
 from .elementwise import elementwise, quiet, real
 from .reductions import sum
+from .shortcuts import zeroed
 
 Axes = tuple[int, ...]
 

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from ..op import Array, Op
-from ..shortcuts import zeroed
+from .. import core
+from ..core import Array, Op
+from .shortcuts import zeroed
 
 elementwise = partial(Op, kind="elementwise")
 # Outside its domain a function gives NaN or infinity without a warning, since `where` may yet discard it.
@@ -29,12 +30,9 @@ def _square(x: Array) -> Array:
 
 
 # Arithmetic. Python's operators are used because on scalars they are ten times faster than the ufuncs.
-add = elementwise("add", operator.add, lambda grad, out, a, b: grad, lambda grad, out, a, b: grad, symbol="+")
+add, multiply = core.add, core.multiply
 subtract = elementwise(
     "subtract", operator.sub, lambda grad, out, a, b: grad, lambda grad, out, a, b: -grad, symbol="-"
-)
-multiply = elementwise(
-    "multiply", operator.mul, lambda grad, out, a, b: grad * b, lambda grad, out, a, b: grad * a, symbol="*"
 )
 divide = elementwise(
     "divide",

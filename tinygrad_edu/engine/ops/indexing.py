@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ..op import Array, Op
-from ..shortcuts import LONG_SUM
+from ..core import Array, Op
+from .shortcuts import LONG_SUM
 
 ARRAY = "array"
 Key = tuple[Any, ...]

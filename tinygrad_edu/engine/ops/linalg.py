@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..op import Array, Op
+from ..core import Array, Op
 from .elementwise import quiet
 
 

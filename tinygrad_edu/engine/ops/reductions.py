@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..op import Array, Op
-from ..shortcuts import LONG_SUM, laid_out_like
+from ..core import Array, Op
 from .elementwise import quiet, real, undefined
 from .shapes import broadcast_to
+from .shortcuts import LONG_SUM, laid_out_like
 
 Axes = tuple[int, ...]
 

@@ -5,7 +5,7 @@ from itertools import accumulate, product
 
 import numpy as np
 
-from ..op import Array, Op
+from ..core import Array, Op
 
 Ints = tuple[int, ...]
 moves = partial(Op, kind="moves")

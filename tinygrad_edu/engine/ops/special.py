@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ..op import Array
+from ..core import Array
 from .activations import sigmoid
 from .elementwise import elementwise, flat, quiet
 from .reductions import outward

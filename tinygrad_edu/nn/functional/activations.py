@@ -10,14 +10,14 @@ import numpy as np
 from ...engine import Value, where
 from ...engine.ops import activations as ops
 from ...engine.ops.elementwise import elementwise, flat
-from ...engine.shortcuts import zeroed
+from ...engine.ops.shortcuts import zeroed
 from ..inputs import as_floats, one_axis
 from .gaussian import normal_cdf
 
 _step = elementwise(
     "binary_step", lambda x: np.where(x != x, x, (x >= 0).astype(x.dtype)), flat, composite=True
 )
-_hardtanh = elementwise(
+hardtanh_op = elementwise(
     "hardtanh",
     lambda x, low, high: np.minimum(np.maximum(x, low), high),
     lambda grad, out, x, low, high: zeroed(grad, (x <= low) | (x >= high)),
@@ -62,7 +62,7 @@ def hardtanh(x: Any, min_val: float = -1.0, max_val: float = 1.0) -> Value:
     """x, kept between `min_val` and `max_val`. At a bound the slope is 0."""
     if min_val > max_val:
         raise ValueError(f"min_val ({min_val}) must not be above max_val ({max_val}).")
-    return _hardtanh(as_floats(x), low=float(min_val), high=float(max_val))
+    return hardtanh_op(as_floats(x), low=float(min_val), high=float(max_val))
 
 
 def relu(x: Any) -> Value:

@@ -11,11 +11,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from ...engine import Value, where
-from ...engine.history import input_of
-from ...engine.op import Array
+from ...engine import Array, Value, as_value, where
 from ...engine.ops.activations import softmax
-from ...engine.value import as_value
+from ...engine.promises.logits import squashed_by
 from ..inputs import as_floats, as_indices, as_labels, one_axis
 from .losses import between_0_and_1, reduced, weighted
 
@@ -40,7 +38,7 @@ def cross_entropy(
         label_smoothing: the share of each target that is spread evenly over all classes.
     """
     logits, target = as_floats(input), as_labels(target)
-    if input_of(softmax, logits) is not None:
+    if squashed_by(logits) is softmax:
         raise ValueError(
             "cross_entropy applies softmax itself, but its input is already a softmax's output. Applied "
             "twice, it flattens the probabilities and slows learning. Remove the softmax from the model, "
@@ -76,7 +74,7 @@ def nll_loss(
 ) -> Value:
     """−input[label], for log-probabilities: what is left of `cross_entropy` after `log_softmax`."""
     log_p = as_floats(input)
-    if input_of(softmax, log_p) is not None:
+    if squashed_by(log_p) is softmax:
         raise ValueError("nll_loss takes log-probabilities, but got a softmax's output. Use log_softmax.")
     return _label_loss(
         log_p, as_labels(target), weight, ignore_index, reduction, _class_axis(log_p, dim, axis)

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Op, Value
-from ...engine.op import Array
+from ...engine import Array, Op, Value
 from ...engine.ops.indexing import scatter
 from ...engine.ops.shapes import windows
 from ..inputs import as_floats, whole

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from ...engine.op import Array
+from ...engine import Array
 from ...engine.ops.elementwise import elementwise, quiet
 
 _FOR_FLOAT32 = (

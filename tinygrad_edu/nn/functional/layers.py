@@ -7,12 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Op, Value, where
-from ...engine.methods import NO_OPTIONS
-from ...engine.op import Array
+from ...engine import Array, Op, Value, apply, as_value, where
+from ...engine.ops.shortcuts import column_sums
 from ...engine.random import uniform
-from ...engine.shortcuts import column_sums
-from ...engine.value import apply, as_value
 from ..inputs import as_array, as_floats, as_indices, as_labels
 
 # One node in place of three, since a small model's time goes by the node. x is (in,) or (N, in).
@@ -30,14 +27,14 @@ _linear = Op(
 def linear(x: Any, weight: Any, bias: Any = None) -> Value:
     """x Wᵀ + b: x (..., in), weight (out, in) and bias (out,) give (..., out), in the weight's dtype."""
     operands = with_parameters(x, weight, bias)
-    shape, weight_shape = operands[0]._data.shape, operands[1]._data.shape
-    if len(weight_shape) != 2 or (bias is not None and operands[2]._data.shape != weight_shape[:1]):
+    shape, weight_shape = operands[0].buffer.shape, operands[1].buffer.shape
+    if len(weight_shape) != 2 or (bias is not None and operands[2].buffer.shape != weight_shape[:1]):
         shapes = " and ".join(str(p.shape) for p in operands[1:])
         raise ValueError(f"linear takes a weight (out, in) and a bias (out,), but got {shapes}.")
     if shape[-1:] != weight_shape[1:]:
         raise ValueError(_wrong_width(shape, weight_shape[1]))
     if len(shape) <= 2:
-        return apply(_linear, operands, NO_OPTIONS)
+        return apply(_linear, operands, {})
     x, *parameters = operands
     rows = x.reshape(math.prod(shape[:-1]), shape[-1])  # one large product is faster than many small ones
     return _linear(rows, *parameters).reshape(*shape[:-1], weight_shape[0])
@@ -47,7 +44,7 @@ def with_parameters(x: Any, weight: Any, bias: Any) -> tuple[Value, ...]:
     """x, the weight and the bias if there is one, as Values of the weight's dtype."""
     if not isinstance(weight, Value):
         weight = as_floats(weight, x.dtype if isinstance(x, Value) and x.dtype.kind == "f" else None)
-    dtype = weight._data.dtype
+    dtype = weight.buffer.dtype
     if bias is None:
         return as_floats(x, dtype), weight
     return as_floats(x, dtype), weight, as_floats(bias, dtype)

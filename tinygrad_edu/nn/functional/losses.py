@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Op, Value, where
-from ...engine.history import input_of
-from ...engine.op import Array, Rule
+from ...engine import Array, Op, Rule, Value, where
 from ...engine.ops.activations import sigmoid, softplus
 from ...engine.ops.elementwise import elementwise, quiet, require
+from ...engine.ops.shortcuts import zeroed
+from ...engine.promises.logits import SHORT_CUTS, loss_with_short_cut, squashed_by
 from ..inputs import as_floats, as_labels, first_bad
 
 
@@ -24,22 +24,26 @@ class _Loss:
     The mean is an op of its own because a small model's time goes by the node.
     """
 
-    def __init__(self, name: str, loss: Rule, *derivatives: Rule) -> None:
+    def __init__(self, name: str, loss: Rule, *derivatives: Rule, short_cut: Rule | None = None) -> None:
         def shared(rule: Rule) -> Rule:
-            return lambda grad, out, x, y: rule(grad / x.size, None, x, y)
+            return lambda grad, out, x, y, *logits: rule(grad / x.size, None, x, y, *logits)
 
-        def mean(x: Array, y: Array) -> Array:
-            return loss(x, y).sum() / x.size
+        def mean(x: Array, y: Array, *logits: Array) -> Array:
+            return loss(x, y, *logits).sum() / x.size
 
-        self.each = elementwise(name, loss, *derivatives, composite=True)
-        self.mean = Op(f"mean_{name}", mean, *map(shared, derivatives), composite=True)
+        logits = [None] if short_cut else []  # a third input, which gets no gradient
+        self.each = elementwise(name, loss, *derivatives, *logits, composite=True)
+        self.mean = Op(f"mean_{name}", mean, *map(shared, derivatives), *logits, composite=True)
+        if short_cut:
+            SHORT_CUTS.update({self.each: short_cut, self.mean: shared(short_cut)})
 
     def __call__(self, x: Value, y: Array, weight: Any, reduction: str) -> Value:
         y = _like(x, y)
         # A scalar has no mean to take, and `Value.mean` knows what to do about no rows and float16.
-        if reduction == "mean" and weight is None and x._data.ndim and x._data.size and x._data.itemsize > 2:
-            return self.mean(x, y)
-        return reduced(_scaled(self.each(x, y), weight), reduction)
+        fused = reduction == "mean" and weight is None and x.ndim and x.size and x.dtype.itemsize > 2
+        op = self.mean if fused else self.each
+        loss = loss_with_short_cut(op, x, y) if op in SHORT_CUTS else op(x, y)
+        return loss if fused else reduced(_scaled(loss, weight), reduction)
 
 
 _squared_error = _Loss(
@@ -111,15 +115,32 @@ _bce = _Loss(
 )
 
 
+def _slope_by_probability(grad: Array, out: Array, p: Array, y: Array, z: Array = None) -> Array:
+    """(1 − y) / (1 − p) − y / p. The logit z, where it is known, still has the digits that 1 − p has lost."""
+    if z is None:
+        return grad * ((1 - y) / (1 - p) - y / p)
+    inverse_odds = np.exp(-z)
+    return grad * (zeroed((1 - y) * (1 + 1 / inverse_odds), y == 1) - zeroed(y * (1 + inverse_odds), y == 0))
+
+
+_bce_of_sigmoid = _Loss(
+    "bce",
+    lambda p, y, z=None: _log_loss_of_probability(p, y) if z is None else _log_loss_of_logit(z, y),
+    _slope_by_probability,
+    lambda grad, out, p, y, z=None: -grad * (np.subtract(*_logs(p)) if z is None else z),
+    short_cut=lambda grad, out, p, y: grad * (p - y),
+)
+
+
 def binary_cross_entropy(input: Any, target: Any, weight: Any = None, *, reduction: str = "mean") -> Value:
     """The log loss −y log p − (1 − y) log(1 − p), for probabilities p and targets y between 0 and 1.
 
     If p came from a sigmoid, the loss is computed from that sigmoid's input. It is the same function, but
-    it stays exact where p has rounded to 0 or 1, and its slope is simply p − y.
+    it stays exact where p has rounded to 0 or 1, and its slope by that input is simply p − y.
     """
     p, y = _paired(input, target)
-    if (logits := input_of(sigmoid, p)) is not None:
-        return _bce_with_logits(logits, between_0_and_1(y), weight, reduction)
+    if squashed_by(p) is sigmoid:
+        return _bce_of_sigmoid(p, between_0_and_1(y), weight, reduction)
     problem = (
         "binary_cross_entropy takes probabilities between 0 and 1, but got {}. "
         "End the model with nn.Sigmoid(), or use binary_cross_entropy_with_logits."

@@ -5,8 +5,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...engine import Value
-from ...engine.state import assign
+from ...engine import Value, assign
 from ..inputs import as_floats, whole
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....engine.op import Op
+from ....engine import Op
 from ....engine.ops import elementwise
 from ...ir.graph import Shape
 from ..llvm import primitives

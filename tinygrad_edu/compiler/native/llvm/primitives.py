@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....engine.op import Op
+from ....engine import Op
 from ....engine.ops import elementwise as ew
 from ....engine.ops import reductions
 from ...ir.graph import Node

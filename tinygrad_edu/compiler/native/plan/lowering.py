@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ....engine.op import Op
+from ....engine import Op
 from ....engine.ops import elementwise, indexing, linalg, shapes
 from ...ir.graph import Node, Shape, check, put, take
 from ...ir.shape_rules import infer

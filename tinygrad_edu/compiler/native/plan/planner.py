@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ....engine.op import Array, Op
+from ....engine import Array, Op
 from ....engine.ops import elementwise
 from ...ir.graph import Node, Shape
 from ..kernels import transpose

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ....engine.storage import LENT
-from ....engine.value import Value
+from ....engine import Value
+from ....engine.promises.buffers import Live
 from ...ir.graph import Dataflow, Node
 from ...ir.simplify import simplify
 from ..emit import emit
@@ -21,6 +21,14 @@ from ..memory import ARENA, CALLBACK, FIRST_PORT, PARALLEL, STEP, address, align
 from ..plan import plan
 from .entries import launcher
 from .threads import pool
+
+
+class Lent(Live):
+    """A Value's buffer that compiled code updates in place."""
+
+
+def lent(shape: tuple[int, ...], dtype: Any) -> Lent:
+    return aligned(shape, dtype).view(Lent)
 
 
 class Binding(NamedTuple):
@@ -73,11 +81,10 @@ class Program:
                 continue
             if (buffer.shape, buffer.dtype) != (like.shape, like.dtype):
                 return False
-            if written and getattr(value, field + "_writer") is not LENT:
-                lent = aligned(like.shape, like.dtype)
-                lent[...] = buffer
-                setattr(value, field + "_writer", LENT)
-                setattr(value, field, buffer := lent)
+            if written and type(buffer) is not Lent:
+                old, buffer = buffer, lent(like.shape, like.dtype)
+                buffer[...] = old
+                setattr(value, field, buffer)
             self.point(port, np.asarray(buffer, order="C"))
             self.bound[port] = buffer
         return True

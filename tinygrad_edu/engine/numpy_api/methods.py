@@ -7,25 +7,23 @@ from typing import Any, Self
 
 import numpy as np
 
-from .habits import TENSOR_METHODS, advise, with_numpy_keywords
-from .numpy_api import IMPLEMENTED, UnsupportedError, answer, constants, indexing, reductions, shapes, ufuncs
-from .numpy_api.reductions import Axis, axes_of
-from .op import Op, Operand, Options
-from .ops import activations, elementwise, linalg, special
-
-NO_OPTIONS: Options = {}
+from ..core import Op, Operand, Options
+from ..ops import activations, elementwise, linalg, special
+from . import IMPLEMENTED, UnsupportedError, answer, constants, indexing, reductions, shapes, ufuncs
+from .pytorch_spellings import TENSOR_METHODS, advise, with_numpy_keywords
+from .reductions import Axis, axes_of
 
 
 def _unary(op: Op) -> Callable[[Any], Any]:
-    return lambda self: self._apply(op, (self,), NO_OPTIONS)
+    return lambda self: self.apply(op, (self,), {})
 
 
 def _binary(op: Op) -> Callable[[Any, Any], Any]:
-    return lambda self, other: self._apply(op, (self, other), NO_OPTIONS)
+    return lambda self, other: self.apply(op, (self, other), {})
 
 
 def _reflected(op: Op) -> Callable[[Any, Any], Any]:
-    return lambda self, other: self._apply(op, (other, self), NO_OPTIONS)
+    return lambda self, other: self.apply(op, (other, self), {})
 
 
 def _as_method(function: Any) -> Callable[..., Any]:
@@ -39,7 +37,7 @@ def _equality(op: Op) -> Callable[[Any, Any], Any]:
 
 
 class ArrayMethods(Operand):
-    """Makes an operand look like a NumPy array. A subclass gives `shape`, `dtype` and `_apply`."""
+    """Makes an operand look like a NumPy array. A subclass gives `shape`, `dtype` and `apply`."""
 
     __slots__ = ()
 
@@ -52,9 +50,7 @@ class ArrayMethods(Operand):
         """The number of axes."""
         return len(self.shape)
 
-    __add__, __radd__ = _binary(elementwise.add), _reflected(elementwise.add)
     __sub__, __rsub__ = _binary(elementwise.subtract), _reflected(elementwise.subtract)
-    __mul__, __rmul__ = _binary(elementwise.multiply), _reflected(elementwise.multiply)
     __truediv__, __rtruediv__ = _binary(elementwise.divide), _reflected(elementwise.divide)
     __floordiv__, __rfloordiv__ = _binary(special.floor_divide), _reflected(special.floor_divide)
     __mod__, __rmod__ = _binary(special.remainder), _reflected(special.remainder)
@@ -86,13 +82,13 @@ class ArrayMethods(Operand):
 
     def __pow__(self, exponent: Any) -> Any:
         if type(exponent) is int and exponent == 2:
-            return self._apply(elementwise.square, (self,), NO_OPTIONS)
-        return self._apply(elementwise.power, (self, exponent), NO_OPTIONS)
+            return self.apply(elementwise.square, (self,), {})
+        return self.apply(elementwise.power, (self, exponent), {})
 
     def __xor__(self, other: Any) -> Any:
         if self.dtype.kind == "f":  # type: ignore[attr-defined]
             raise TypeError("^ is Python's exclusive or. For a power, write x ** 2.")
-        return self._apply(elementwise.bitwise_xor, (self, other), NO_OPTIONS)
+        return self.apply(elementwise.bitwise_xor, (self, other), {})
 
     __rxor__ = __xor__
 
@@ -135,21 +131,21 @@ class ArrayMethods(Operand):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         function = ufunc if method == "__call__" else getattr(ufunc, method)
         if options and method == "__call__":
-            return self._without_rule(function, inputs, options)
+            return self.without_rule(function, inputs, options)
         return self.__array_function__(function, (), inputs, options)
 
     def __array_function__(self, function: Any, types: Any, inputs: tuple[Any, ...], options: Options) -> Any:
         if function not in IMPLEMENTED or options.get("out") is not None:
-            return self._without_rule(function, inputs, options)
+            return self.without_rule(function, inputs, options)
         try:
             return answer(function, inputs, {name: x for name, x in options.items() if name != "out"})
         except UnsupportedError as reason:
             try:
-                return self._without_rule(function, inputs, options)
+                return self.without_rule(function, inputs, options)
             except TypeError as error:
                 raise TypeError(f"{error} ({reason})") from None
 
-    def _without_rule(self, function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
+    def without_rule(self, function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
         """Answer a NumPy call that no op covers."""
         raise TypeError(f"np.{function.__name__} is not supported here.")
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from .op import Array
-from .ops import ALL
+from ..core import Array
+from ..ops import ALL
+from ..tree import leaves, tree_map, with_leaves
+from ..value import Value, as_value
 from .trace import Trace, released
-from .tree import leaves, tree_map, with_leaves
-from .value import Value, as_value
 
 Function = Callable[..., Any]
 Argnums = int | Sequence[int]
@@ -161,7 +161,7 @@ def _is_tall(trace: Trace) -> bool:
     That takes derivatives that work on Values, which only the built-in ops are known to have.
     """
     inputs, outputs = (sum(x.size for x in side) for side in (trace.variables, trace.outputs))
-    ops = {node._maker for node in trace.nodes if node._maker}
+    ops = {value.node.op for value in trace.nodes if value.node}
     return 0 < 2 * inputs < outputs - 4 and all(ALL.get(op.name) is op for op in ops)
 
 

@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from .backward import ancestors, saved_by, walk
-from .context import setting, thread
-from .dtypes import BARE
-from .history import saved_values
-from .op import Array
-from .ops import elementwise
-from .storage import as_numbers
-from .tree import leaves, tree_map, with_leaves
-from .value import Value, as_value, births, read
+from ..backward import walk
+from ..core import Array, ancestors, births
+from ..modes import setting, thread
+from ..ops import elementwise
+from ..promises.buffers import as_numbers, read
+from ..promises.dtypes import BARE
+from ..tree import leaves, tree_map, with_leaves
+from ..value import Value, as_value
 
 
 class Trace:
@@ -54,7 +53,7 @@ class Trace:
             elif isinstance(seed, Value):
                 seed = read(seed)
             seeds[out] = seeds[out] + seed if out in seeds else seed
-        found = walk(self.nodes, seeds, saved_values if on_values else saved_by, picked)
+        found = walk(self.nodes, seeds, on_values=on_values, picked=picked)
         return [found[x] if x in found else np.zeros(x.shape, x.dtype)[()] for x in self.variables]
 
     def transposed(self) -> "Trace":
@@ -128,7 +127,7 @@ def _close(nodes: list[Value], variables: list[Value]) -> list[Value]:
     """
     dependent = set(variables)
     for node in reversed(nodes):
-        if node in dependent or not dependent.isdisjoint(node._inputs):
+        if node in dependent or not dependent.isdisjoint(node.inputs):
             dependent.add(node)
-            node.requires_grad = any(x.requires_grad for x in node._inputs)
+            node.requires_grad = any(x.requires_grad for x in node.inputs)
     return [node for node in nodes if node in dependent]

@@ -1,15 +1,15 @@
-"""Which dtype the operands of an op are brought to.
+"""Promise: a float32 model stays float32, whatever constants it meets.
 
-Operands have a rank, and the floats of the highest rank decide: a float32 model stays float32 whatever
-constants it meets. Results inherit the rank, so `no_grad` changes no dtype.
+Operands have a rank, and the floats of the highest rank decide the dtype that the others are brought to.
+Results inherit the rank, so `no_grad` changes no dtype.
 """
 
 from typing import Any
 
 import numpy as np
 
-from .op import Op
-from .ops.elementwise import where
+from ..core import Op
+from ..ops.elementwise import where
 
 BARE, CONSTANT, DIFFERENTIATED = 0, 1, 2  # a plain array, a constant Value, a Value made from parameters
 
@@ -28,23 +28,12 @@ def leaf_dtype(data: Any, dtype: Any, requires_grad: bool) -> np.dtype[Any]:
     return result
 
 
-def result_rank(op: Op, inputs: tuple[Any, ...]) -> tuple[int, bool]:
-    """The rank of `op`'s result, and whether a gradient can flow from it to one of `inputs`."""
-    rank = BARE
-    for x in inputs:
-        if x.requires_grad or x._rank == DIFFERENTIATED:
-            break
-        if x._rank > rank:
-            rank = x._rank
-    else:
-        return rank, False
-    # Only an input that has a derivative passes the highest rank on.
-    if not (op.variadic and op.smooth_inputs):
-        inputs = tuple([x for index, x in enumerate(inputs) if op.derivative(index)])
-    for x in inputs:
-        if x.requires_grad:
-            return DIFFERENTIATED, True
-    return max([CONSTANT, *(x._rank for x in inputs)]), False
+def constant_rank(op: Op, inputs: tuple[Any, ...]) -> int:
+    """The rank of a result to which no gradient flows. Only a derivative passes on the highest."""
+    highest = max(map(_rank, inputs))
+    if highest < DIFFERENTIATED:
+        return highest
+    return max([CONSTANT, *(_rank(x) for index, x in enumerate(inputs) if op.derivative(index))])
 
 
 def operand_dtypes(op: Op, operands: list[Any], ranked: bool) -> list[Any]:
@@ -73,7 +62,7 @@ def _is_quantity(op: Op, index: int, x: Any) -> bool:
 
 
 def _rank(value: Any) -> int:
-    return DIFFERENTIATED if value.requires_grad else int(value._rank)
+    return DIFFERENTIATED if value.requires_grad else int(value.dtype_rank)
 
 
 def _leading_dtype(values: list[Any]) -> Any:

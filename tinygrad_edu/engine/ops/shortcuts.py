@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .op import Array
+from ..core import Array
 
 MANY = 2048  # elements; with fewer, the number of NumPy calls matters more than what they do
 LONG_SUM = 256  # terms; more float32 numbers than this, added one after another, lose digits

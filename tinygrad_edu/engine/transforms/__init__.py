@@ -1,0 +1,5 @@
+"""Functions of functions."""
+
+from .derivatives import elementwise_grad, grad, hessian, jacobian, jvp, value_and_grad, vjp
+
+__all__ = ["elementwise_grad", "grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"]
