@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import pickle
 import threading
 
@@ -48,6 +49,52 @@ def test_results_left_in_attributes_are_not_state():
     with tg.no_grad():
         model([1, 2])
     assert list(model.state_dict()) == keys
+
+
+@pytest.mark.parametrize(
+    "weight",
+    [
+        lambda model: Value(np.ones((2, 2))) * 0.01,
+        lambda model: Value(np.ones(4)).reshape(2, 2) * np.eye(2),
+        lambda model: [{"w": Value(1.0) / 2}],
+        lambda model: model.layer.weight.T,
+    ],
+    ids=["scaled", "masked", "nested", "tied"],
+)
+def test_a_computed_weight_is_refused(weight):
+    def construct(self):
+        self.layer = nn.Linear(2, 2)
+        self.W = weight(self)
+
+    for constructor, decorate in (("__init__", lambda kind: kind), ("__post_init__", dataclasses.dataclass)):
+        with pytest.raises(ValueError, match=r"Net\.W.*Value\(array \* 0\.01\)"):
+            decorate(type("Net", (nn.Module,), {constructor: construct}))()
+
+
+def test_a_parameter_is_not_replaced_by_a_computed_one():
+    layer = nn.Linear(2, 2)
+    with pytest.raises(ValueError, match=r"Linear\.weight.*never be trained"):
+        layer.weight *= 0.1
+    with pytest.raises(ValueError, match="never be trained"):
+        layer.bias = Value(np.ones(2)) * 0.01
+    assert len(layer.parameters()) == 2
+
+
+def test_results_may_be_stored_and_a_module_may_be_built_inside_grad():
+    class Cell(nn.Module):
+        def __init__(self, w):
+            self.w, self.h = w, Value(np.zeros(2))
+            self.forward(np.ones(2))
+
+        def forward(self, x):
+            self.scaled = x / 2
+            self.h = (self.w * self.scaled + self.h).tanh()
+            return self.h
+
+    cell = Cell(Value(0.5))
+    cell.forward(Value(np.ones(2)))
+    assert cell.parameters() == [cell.w]
+    assert tg.grad(lambda w: Cell(w * 2).h.sum())(0.0) == 2
 
 
 def test_a_frozen_parameter_is_saved_but_not_listed():

@@ -1,12 +1,13 @@
 """Finding what a model holds, by walking its attributes, lists, tuples and dicts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from ..engine import Value
 from ..engine.promises.dtypes import CONSTANT
 
 Named = tuple[str, Any]
+Wanted = Callable[[Any], bool]
 
 
 def is_model(x: Any) -> bool:
@@ -27,23 +28,27 @@ def _contents(x: Any) -> Iterable[tuple[Any, Any]]:
     return x._attributes() if hasattr(type(x), "_attributes") else vars(x).items()  # type: ignore[no-any-return]
 
 
-def members(model: Any, *, deep: bool = True, repeats: bool = False) -> Iterator[Named]:
-    """The Values and models inside `model`, with dotted names, in the order in which they were assigned.
+def members(
+    model: Any, *, deep: bool = True, repeats: bool = False, wanted: Wanted = is_state
+) -> Iterator[Named]:
+    """The `wanted` Values and the models inside `model`, with dotted names, in order of assignment.
 
     Without `deep`, inner models are not entered. With `repeats`, what is shared comes under every name.
     """
-    return _members(model, "", {id(model)}, deep, repeats)
+    return _members(model, "", {id(model)}, deep, repeats, wanted)
 
 
-def _members(holder: Any, prefix: str, seen: set[int], deep: bool, repeats: bool) -> Iterator[Named]:
+def _members(
+    holder: Any, prefix: str, seen: set[int], deep: bool, repeats: bool, wanted: Wanted
+) -> Iterator[Named]:
     for key, x in _contents(holder):
         container = isinstance(x, list | tuple | dict)
-        if id(x) in seen or not (container or is_state(x) or is_model(x)):
+        if id(x) in seen or not (container or wanted(x) or is_model(x)):
             continue
         seen.add(id(x))
         if not container:
             yield f"{prefix}{key}", x
         if container or (deep and is_model(x)):
-            yield from _members(x, f"{prefix}{key}.", seen, deep, repeats)
+            yield from _members(x, f"{prefix}{key}.", seen, deep, repeats, wanted)
         if repeats:
             seen.remove(id(x))  # only the way down stays in `seen`, which is enough to stop at a cycle

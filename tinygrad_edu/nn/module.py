@@ -14,6 +14,7 @@ import numpy as np
 
 from ..engine import Array, Value, assign, assign_grad, peek, read, read_grad, thread
 from ..engine.numpy_api.pytorch_spellings import NO_DEVICES, advise
+from .computed import check_replacement, checking_weights
 from .inputs import float_dtype
 from .members import Named, members
 from .state import Mismatch, checked_state
@@ -98,6 +99,13 @@ class Module:
         super().__init_subclass__(**options)
         if "__call__" in vars(cls):
             cls.__call__ = _scoped(cls.__call__)  # type: ignore[method-assign]
+        for name in vars(cls).keys() & {"__init__", "__post_init__"}:  # the second is a dataclass's
+            setattr(cls, name, checking_weights(vars(cls)[name]))
+
+    def __setattr__(self, name: str, x: Any) -> None:
+        if isinstance(x, Value) and x.op:
+            check_replacement(self, name, x)
+        super().__setattr__(name, x)
 
     __call__ = _scoped(None)
 
