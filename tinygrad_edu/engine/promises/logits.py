@@ -58,11 +58,12 @@ def logits_of(value: KnowsItsLogits) -> Array:
     return logits
 
 
-def loss_with_short_cut(loss: Op, p: KnowsItsLogits, y: Any) -> Any:
+def loss_with_short_cut(loss: Op, p: Any, y: Any) -> Any:
     """`loss(p, y, z)`, for an op in `SHORT_CUTS`. The logits z are saved, but are no input of the node."""
-    result = loss(p, y, logits_of(p))
+    z = logits_of(p)
+    result = loss(p, y, z if isinstance(z, SafeBuffers) else p.around(z))
     if result.node:
-        result.node = result.node._replace(inputs=result.node.inputs[:2])
+        result.node = Node(loss, result.node.inputs[:2], *result.node[2:])
     return result
 
 

@@ -13,7 +13,6 @@ import numpy as np
 from ...engine import Array, Op, Rule, Value, where
 from ...engine.ops.activations import sigmoid, softplus
 from ...engine.ops.elementwise import elementwise, quiet, require
-from ...engine.ops.shortcuts import zeroed
 from ...engine.promises.logits import SHORT_CUTS, loss_with_short_cut, squashed_by
 from ..inputs import as_floats, as_labels, first_bad
 
@@ -119,8 +118,8 @@ def _slope_by_probability(grad: Array, out: Array, p: Array, y: Array, z: Array 
     """(1 − y) / (1 − p) − y / p. The logit z, where it is known, still has the digits that 1 − p has lost."""
     if z is None:
         return grad * ((1 - y) / (1 - p) - y / p)
-    inverse_odds = np.exp(-z)
-    return grad * (zeroed((1 - y) * (1 + 1 / inverse_odds), y == 1) - zeroed(y * (1 + inverse_odds), y == 0))
+    no = 1 - y  # `fmax` turns the NaN of 0 · ∞ into the 0 that is meant
+    return grad * (np.fmax(no * (1 + np.exp(z)), no) - np.fmax(y / p, y))
 
 
 _bce_of_sigmoid = _Loss(
