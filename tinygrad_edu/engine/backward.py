@@ -24,14 +24,15 @@ def walk(
     as discarded. No `.grad` is touched.
     """
     gradients: dict[Any, Array] = dict(seeds)
-    listeners, ops = thread.state.listeners, {value.node.op for value in values if value.node}
+    listeners, inner = thread.state.listeners, [value for value in values if value.node]
+    ops = {node.op for value in inner if (node := value.node)}
     saved_by = saved_values if on_values else recall
     step: Step = _handed(saved_by) if on_values or listeners else chain_rule
     if not ops.isdisjoint(SHORT_CUTS):
-        step = with_short_cuts(step, values, seeds, saved_by)
-    if picked or any(op.kind == "selects" for op in ops):
+        step = with_short_cuts(step, inner, seeds, saved_by)
+    if picked or "selects" in [op.kind for op in ops]:
         step = without_discards(step, gradients, picked)
-    if listeners or any(value._data.size > LONG_SUM for value in values):
+    if listeners or max([value._data.size for value in inner], default=0) > LONG_SUM:
         step = _announced(step, listeners)
     if not listeners:
         return core.walk(values, gradients, step)
@@ -61,7 +62,7 @@ def _announced(step: Step, listeners: tuple[Any, ...]) -> Step:
     def announcing(value: Any, grad: Array, wanted: set[Any]) -> Parts:
         parts = step(value, grad, wanted)
         for index, (x, part) in enumerate(zip(value.node.inputs, parts)):
-            if part is not None:
+            if part is not None and (listeners or part.shape != x.shape):
                 parts[index] = part = unbroadcast(part, x.buffer, reductions.sum)
                 for listener in listeners:
                     listener.flow(value, index, grad, part)

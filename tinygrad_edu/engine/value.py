@@ -113,7 +113,7 @@ def apply(op: Op, operands: tuple[Any, ...], options: Options, kind: type[Value]
 
     out = result._data
     result.dtype_rank = DIFFERENTIATED if result.node else constant_rank(op, inputs)
-    result.origin = origin_of(op, inputs, options, out)
+    result.origin = origin_of(op, inputs, options, out) if op.invertible or inputs[0].origin else None
     if not state.grad_enabled:
         result.node, result.requires_grad = None, False
     if type(out) is np.ndarray:

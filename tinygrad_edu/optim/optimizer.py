@@ -72,12 +72,14 @@ class Optimizer:
 
     def _step(self, p: Value, grad: Array, names: tuple[str, ...], lr: Array, settings: Settings) -> None:
         param, kept, dtype = read(p), self.state[p], p.dtype
-        if dtype != (wide := working_dtype(p)):
-            param, grad = param.astype(wide), grad.astype(wide)
-        result = self.update(param, grad, self._read_state(p, names), lr, settings)
-        if type(self).update not in ELEMENTWISE:
-            result = _checked_update(result, p)
-        new, state = result
+        if dtype.itemsize <= 2:
+            param, grad = param.astype(working_dtype(p)), grad.astype(working_dtype(p))
+        if type(self).update in ELEMENTWISE:
+            new, state = self.update(param, grad, self._read_state(p, names) if names else {}, lr, settings)
+        else:
+            new, state = _checked_update(
+                self.update(param, grad, self._read_state(p, names), lr, settings), p
+            )
         assign(p, new if new.dtype == dtype else new.astype(dtype))
         for name, x in state.items():
             if name not in kept:

@@ -13,7 +13,7 @@ Axes = tuple[int, ...]
 def _sigmoid(x: Array) -> Array:
     """σ(x) = 1 / (1 + e⁻ˣ), which for negative x is computed as eˣ / (1 + eˣ)."""
     small = np.exp(-abs(real(x)))
-    return np.maximum(small, (x >= 0).astype(small.dtype)) / (1 + small)
+    return np.maximum(small, x >= 0) / (1 + small)
 
 
 sigmoid = elementwise(

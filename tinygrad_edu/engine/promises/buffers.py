@@ -167,8 +167,9 @@ class SafeBuffers(core.Value, ArrayMethods):
         return np.array(self._grad)[()] if self.has_grad() else None
 
     def _receive(self, grad: Array) -> None:
-        old = None if self.node else read_grad(self)
-        if old is None:
+        if (self.node or self._grad is None) and not thread.state.listeners:
+            self._grad, self.grad_use = grad, FRESH
+        elif self.node or (old := read_grad(self)) is None:
             assign_grad(self, grad)
         else:
             stale = self.grad_use != FRESH and self.grad_buffer.any()

@@ -25,18 +25,18 @@ class KnowsItsLogits(SafeBuffers):
 
 
 def origin_of(op: Op, inputs: tuple[KnowsItsLogits, ...], options: Options, out: Array) -> Node[Any] | None:
-    """The `origin` for a new result. It leads back as far as the logits' numbers, and holds no more graph."""
-    if op.invertible or (op in REARRANGING and inputs[0].origin):
+    """For an op that is invertible, or whose first input has an origin. It holds no graph behind the logits."""
+    if op.invertible or op in REARRANGING:
         behind = () if op.invertible else inputs[:1]
         return Node(op, behind, (out, *[x.frozen() for x in inputs]), options, None)
     return None
 
 
-def _path(value: KnowsItsLogits) -> list[Any]:
+def _path(value: Any) -> list[Any]:
     """From `value` back to the sigmoid's or the softmax's own output, if it has an origin."""
     path = [value] if value.origin else []
-    while path and path[-1].origin and path[-1].origin.inputs:
-        path += path[-1].origin.inputs
+    for x in path:
+        path += x.origin.inputs
     return path
 
 
@@ -71,22 +71,16 @@ def with_short_cuts(
     step: Step, values: list[Any], seeds: dict[Any, Array], saved_by: Callable[[Any], tuple[Array, ...]]
 ) -> Step:
     """`step`, except that what a loss sends to p stops at the sigmoid, which passes the short cut on."""
-    losses = [x for x in values if x.node and x.node.op in SHORT_CUTS and x.node.inputs[0].requires_grad]
-    on_the_way = {x for loss in losses for x in _path(loss.node.inputs[0])}
+    on_the_way = {x for value in values if value.node.op in SHORT_CUTS for x in _path(value.node.inputs[0])}
     # The gradient of each Value on the way is kept in two more forms:
     ahead: dict[Any, Array] = {}  # the losses' part of it, already multiplied by the sigmoid's slope
     others = dict(seeds)  # the rest of it
 
-    def add(sums: dict[Any, Array], x: Any, part: Array | None) -> None:
-        if part is not None and x in on_the_way:
-            part = unbroadcast(part, x.buffer)
-            sums[x] = sums[x] + part if x in sums else part
-
     def short_cutting(value: Any, grad: Array, wanted: set[Any]) -> Parts:
-        op, inputs, *_ = value.node
+        op, inputs = value.node.op, value.node.inputs
         if op in SHORT_CUTS and inputs[0] in wanted:
             parts = step(value, grad, wanted)
-            add(ahead, inputs[0], SHORT_CUTS[op](grad, *saved_by(value)[:3]))
+            _add(ahead, inputs[0], SHORT_CUTS[op](grad, *saved_by(value)[:3]))
             rest = [None, parts[1]]
         elif value not in ahead or inputs[0] not in wanted:
             parts = rest = step(value, grad, wanted)
@@ -96,9 +90,15 @@ def with_short_cuts(
                 parts = rest = [ahead[value] if rest[0] is None else ahead[value] + rest[0]]
             else:
                 parts = step(value, grad, wanted)
-                add(ahead, inputs[0], step(value, ahead[value], wanted)[0])
+                _add(ahead, inputs[0], step(value, ahead[value], wanted)[0])
         for x, part in zip(inputs, rest):
-            add(others, x, part)
+            if part is not None and x in on_the_way:
+                _add(others, x, part)
         return parts
 
     return short_cutting
+
+
+def _add(sums: dict[Any, Array], x: Any, part: Array) -> None:
+    part = unbroadcast(part, x.buffer)
+    sums[x] = sums[x] + part if x in sums else part

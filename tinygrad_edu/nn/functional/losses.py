@@ -85,7 +85,7 @@ def hinge_loss(input: Any, target: Any, *, margin: float = 1.0, reduction: str =
 
 def _log_loss_of_logit(z: Array, y: Array) -> Array:
     """−y log σ(z) − (1 − y) log(1 − σ(z)), as a straight line plus a bump, neither of which can overflow."""
-    slope = (z > 0).astype(z.dtype) - y
+    slope = (z > 0) - y
     return slope * np.where(slope == 0, slope, z) + np.log1p(np.exp(-abs(z)))  # an infinite z may be right
 
 
