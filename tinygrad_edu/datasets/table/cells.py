@@ -11,19 +11,9 @@ import numpy as np
 from ..common import Array, require
 
 MISSING = frozenset(
-    [
-        "",
-        "-",
-        "--",
-        "---",
-        "–",
-        "—",
-        "?",
-        ".",
-        "na",
-        "n/a",
-        "n.a.",
-        "n.a",
+    {"", "-", "--", "---", "–", "—", "?", "."}
+    | {"na", "n/a", "n.a.", "n.a", "none", "missing"}
+    | {
         "#n/a",
         "#na",
         "<na>",
@@ -33,10 +23,8 @@ MISSING = frozenset(
         "nat",
         "null",
         "(null)",
-        "none",
-        "missing",
         "(blank)",
-    ]
+    }  # as programs write it
 )
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 

@@ -69,17 +69,11 @@ class Number(Quantity):
 
     @classmethod
     def fit(cls, cells: Cells) -> "Number":
-        read = numbers.readings(cells)
-        unit = numbers.learn_unit(cells, read)
-        decimal = numbers.learn_decimal(cells, read, unit)
-        values = numbers.values(cells, read, unit, decimal or ".")
+        values, unit, decimal = numbers.learn(cells)
         return cls(cells.name, cells.has_gaps, *_mean_and_std(values, cells.counts), unit, decimal)
 
     def _read(self, cells: Cells) -> Array:
-        read = numbers.readings(cells)
-        if self.decimal is None:
-            return numbers.likeliest_values(cells, read, self.unit, self.mean, self.std)
-        return numbers.values(cells, read, self.unit, self.decimal)
+        return numbers.values(cells, self.unit, self.decimal, self.mean, self.std)
 
     def __str__(self) -> str:
         unit = f" in {self.unit}" if self.unit else ""

@@ -1,7 +1,11 @@
-"""Dates as people type them. We work out each spelling's format; pandas parses."""
+"""Dates as people type them. dateutil knows the months and pandas parses; we settle each spelling's format.
+
+Left to guess it, both go cell by cell: they read 03/04 month first beside a 25/04, and take 1.5 for a date.
+"""
 
 import datetime
 import re
+from functools import cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -12,71 +16,41 @@ from .cells import Cells, by_shape
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day first", "month first", "year first"
 ORDERS = (DAY_FIRST, MONTH_FIRST, YEAR_FIRST)
 
-_MONTHS = [
-    "january",
-    "february",
-    "march",
-    "april",
-    "may",
-    "june",
-    "july",
-    "august",
-    "september",
-    "october",
-    "november",
-    "december",
-]
-_MONTH_FORMATS = dict.fromkeys(_MONTHS, "%B") | {month[:3]: "%b" for month in _MONTHS} | {"sept": "%bt"}
 _FILLER = re.compile(r"st|nd|rd|th|of|(mon|tues?|wed(nes)?|thu(rs?)?|fri|sat(ur)?|sun)(day)?|[-/., 年月日]+")
 _TIME = re.compile(
-    r"(?P<date>.+?)(?P<gap>t|,? (?:at )?)00?:00(?P<seconds>:00)?(?P<fraction>[.,]0+)?"
-    r"(?P<half> ?[ap]m)?(?P<utc> ?(?:z|utc|gmt))?(?P<offset> ?[-+]00(?::?00)?)?"
+    r"(.+?)((?:t|,? (?:at )?)00?:00(?::00)?(?:[.,]0+)?"
+    r"(?: ?[ap]m)?(?: ?(?:z|utc|gmt))?(?: ?[-+]00(?::?00)?)?)"
 )
+_CLOCK = {"[-+].*": "%z", "[ap]m": "%p", "(?<=[.,])0+": "%f", "00?:00": "%H:%M", ":00": ":%S"}
 _ISO = re.compile(r"0000-00-00(?:[T ]00:00(?::00(?:\.0+)?)?(?:Z|[-+]00(?::?00)?)?)?")
 
 
 def is_date(texts: list[str]) -> Array:
-    return np.asarray(np.any([~np.isnat(_parse(texts, order)[0]) for order in ORDERS], axis=0))
+    return np.asarray(~np.isnat(_parse(texts, *ORDERS)[0]).all(axis=0))
 
 
 def learn(cells: Cells, spelling: str | None) -> tuple[str | None, int]:
     """How the column is spelled (None if no cell depends on it), and the last year that two digits mean."""
-    if cells.values.dtype.kind == "M":
-        return spelling, _last_year(np.array([]))
-    texts = _texts(cells)
-    if spelling is None and _depends_on_order(texts):
-        spelling = _learn_order(cells, texts)
-    order = spelling or DAY_FIRST
-    short = [text for shape, _, group in by_shape(texts) if _short_year(shape, order) for text in group]
-    dates, is_short = _parse(short, order)
-    return spelling, _last_year(_years(dates[is_short & ~np.isnat(dates)]))
+    spellings = (spelling,) if spelling else ORDERS
+    dates, short = _read(cells, *spellings)
+    spelling = spelling or _learn_order(cells, dates, short)
+    chosen = dates[spellings.index(spelling or DAY_FIRST)]
+    return spelling, _last_year(_years(chosen[short & ~np.isnat(chosen)]))
 
 
 def days(cells: Cells, spelling: str | None, last_year: int) -> Array:
     """Days since 1970 in UTC. No value's result depends on another's."""
-    dates = cells.values
-    if dates.dtype.kind != "M":
-        texts = _texts(cells)
-        dates, short = _parse(texts, spelling or DAY_FIRST)
-        if spelling is None and _depends_on_order(texts):
-            other = _parse(texts, MONTH_FIRST)[0]
-            if (differ := (dates < other) | (dates > other)).any():
-                raise _ambiguous(cells, differ, DAY_FIRST, MONTH_FIRST)
-            dates = np.where(np.isnat(dates), other, dates)
-        if np.isnat(dates).any():
-            raise cells.stray(np.isnat(dates), f"dates ({spelling})" if spelling else "dates")
-        dates[short] = _in_century(dates[short], last_year)
+    (dates, other), short = _read(cells, spelling or DAY_FIRST, spelling or MONTH_FIRST)
+    _check_agreement(cells, dates, other)
+    dates = np.where(np.isnat(dates), other, dates)
+    if np.isnat(dates).any():
+        raise cells.stray(np.isnat(dates), f"dates ({spelling})" if spelling else "dates")
+    dates[short] = _in_century(dates[short], last_year)
     return np.asarray((dates - np.datetime64("1970-01-01")) / np.timedelta64(1, "D"))
 
 
-def _texts(cells: Cells) -> list[str]:
-    return [text.removesuffix(".0") for text in cells.texts]  # a gap turns 20200131 into 20200131.0
-
-
-def _learn_order(cells: Cells, texts: list[str]) -> str | None:
-    by_day, short = _parse(texts, DAY_FIRST)
-    by_month = _parse(texts, MONTH_FIRST)[0]
-    by_year = _parse(texts, YEAR_FIRST)[0] if short.any() else by_day
+def _learn_order(cells: Cells, readings: Array, short: Array) -> str | None:
+    by_day, by_month, by_year = readings
     only_day, only_month = np.isnat(by_month) & ~np.isnat(by_day), np.isnat(by_day) & ~np.isnat(by_month)
     year_fits = short.any() and not np.isnat(by_year).any()
     if year_fits and (stray := np.isnat(by_day) & np.isnat(by_month)).any():
@@ -91,14 +65,18 @@ def _learn_order(cells: Cells, texts: list[str]) -> str | None:
             "Write them all one way, such as 2024-12-31.",
         )
     if not only_day.any() and not only_month.any():
-        if (differ := (by_day < by_month) | (by_day > by_month)).any():
-            raise _ambiguous(cells, differ, DAY_FIRST, MONTH_FIRST)
+        _check_agreement(cells, by_day, by_month)
         return None
     order, dates = (DAY_FIRST, by_day) if only_day.any() else (MONTH_FIRST, by_month)
     # 21/03/25 is nearly always year last. But days mistaken for years scatter a column over decades.
     if year_fits and np.ptp(by_year[short]) < np.ptp(dates[short]):
         raise _ambiguous(cells, short, order, YEAR_FIRST)
     return order
+
+
+def _check_agreement(cells: Cells, by_day: Array, by_month: Array) -> None:
+    if (differ := (by_day < by_month) | (by_day > by_month)).any():
+        raise _ambiguous(cells, differ, DAY_FIRST, MONTH_FIRST)
 
 
 def _ambiguous(cells: Cells, where: Array, one: str, other: str) -> ValueError:
@@ -135,23 +113,23 @@ def _in_century(dates: Array, last_year: int) -> Array:
     return np.asarray(months + shift.astype("m8[M]") + (dates - months))
 
 
-def _short_year(shape: str, spelling: str) -> bool:
-    return "%y" in (_format(shape, spelling) or "")
+def _read(cells: Cells, *spellings: str) -> tuple[Array, Array]:
+    if cells.values.dtype.kind == "M":
+        return np.stack([cells.values] * len(spellings)), np.zeros(len(cells.values), dtype=bool)
+    return _parse([text.removesuffix(".0") for text in cells.texts], *spellings)  # a gap gives 20200131.0
 
 
-def _depends_on_order(texts: list[str]) -> bool:
-    return any(_format(shape, DAY_FIRST) != _format(shape, MONTH_FIRST) for shape, _, _ in by_shape(texts))
-
-
-def _parse(texts: list[str], spelling: str) -> tuple[Array, Array]:
-    """The dates, NaT where a text is none, and which of them have a two-digit year."""
-    dates = np.full(len(texts), "NaT", dtype="datetime64[us]")
+def _parse(texts: list[str], *spellings: str) -> tuple[Array, Array]:
+    """A row of dates for each spelling, NaT where a text is none, and which texts have a two-digit year."""
+    dates = np.full((len(spellings), len(texts)), "NaT", dtype="datetime64[us]")
     short = np.zeros(len(texts), dtype=bool)
     for shape, where, group in by_shape(texts):
-        if format := _format(shape, spelling):
-            dates[where], short[where] = _to_datetime(group, format), "%y" in format
-        if spelling not in ORDERS and _ISO.fullmatch(shape) and np.isnat(dates[where]).all():
-            dates[where], short[where] = _to_datetime(group, "ISO8601"), False  # a date object, as text
+        parse = cache(partial(_to_datetime, group))  # the spellings often agree on a shape's format
+        for row, spelling in zip(dates, spellings):
+            if format := _format(shape, spelling):
+                row[where], short[where] = parse(format), "%y" in format
+            if _ISO.fullmatch(shape) and np.isnat(row[where]).all():
+                row[where], short[where] = parse("ISO8601"), False  # a date object, as text
     return dates, short
 
 
@@ -169,13 +147,11 @@ def _format(shape: str, spelling: str) -> str | None:
     if _ISO.fullmatch(shape):
         return "ISO8601"
     time = _TIME.fullmatch(shape.lower())
-    date = _date_format(time["date"] if time else shape.lower(), spelling)
-    if not date or not time:
-        return date
-    parts = [date, time["gap"], "%I:%M" if time["half"] else "%H:%M"]
-    parts += [":%S" if time["seconds"] else "", time["fraction"][0] + "%f" if time["fraction"] else ""]
-    parts += [re.sub("[ap]m", "%p", time["half"] or ""), time["utc"] or ""]
-    return "".join([*parts, re.sub("[-+].*", "%z", time["offset"] or "")])
+    date, clock = time.groups() if time else (shape.lower(), "")
+    for pattern, directive in _CLOCK.items():
+        clock = re.sub(pattern, directive, clock, count=1)
+    format = _date_format(date, spelling)
+    return format and format + (clock.replace("%H", "%I") if "%p" in clock else clock)
 
 
 def _date_format(shape: str, order: str) -> str | None:
@@ -184,7 +160,8 @@ def _date_format(shape: str, order: str) -> str | None:
     tokens = re.findall(r"0+|[a-z]+|[^0a-z]+", shape)
     fields = [token for token in tokens if not _FILLER.fullmatch(token)]
     # One letter a field: Y for four digits, n for one or two, M for a month's name.
-    kinds = {"0000": "Y", "00": "n", "0": "n"} | dict.fromkeys(_MONTH_FORMATS, "M")
+    month = require("dateutil.parser").parserinfo().month
+    kinds = ["M" if month(field) else {"0000": "Y", "00": "n", "0": "n"}.get(field, "?") for field in fields]
     roles = {
         "Ynn": "Ymd",
         "YMn": "Ymd",
@@ -198,8 +175,8 @@ def _date_format(shape: str, order: str) -> str | None:
         "YM": "Ym",
         "nY": "mY",
         "MY": "mY",
-    }.get("".join(kinds.get(field, "?") for field in fields))
+    }.get("".join(kinds))
     if roles is None:
         return None
-    directives = iter(_MONTH_FORMATS.get(field, f"%{role}") for field, role in zip(fields, roles))
+    directives = iter(f"%b{field[3:]}" if month(field) else f"%{role}" for field, role in zip(fields, roles))
     return "".join(token if _FILLER.fullmatch(token) else next(directives) for token in tokens)

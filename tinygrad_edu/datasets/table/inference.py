@@ -3,6 +3,8 @@
 import re
 from collections import Counter
 
+import numpy as np
+
 from . import dates, numbers
 from .cells import Cells
 from .columns import YES_NO, Category, Column, Date, Number, Quantity, label
@@ -62,18 +64,17 @@ def _fit(cells: Cells) -> Column | str:
 def is_yes_no(cells: Cells) -> bool:
     if cells.values.dtype != object or len(cells.values) > 100:
         return False
-    labels = set(map(label, cells.texts))
-    if labels & {"t", "f"} and (labels & {"y", "n"} or labels == {"f"}):
+    found = set(map(label, cells.texts))
+    if found & {"t", "f"} and (found & {"y", "n"} or found == {"f"}):
         return False  # these letters stand for something else
-    return labels <= YES_NO.keys() and not labels <= {"0", "1"}
+    return found <= YES_NO.keys() and not found <= {"0", "1"}
 
 
 def is_code(cells: Cells, name: str) -> bool:
     """Whether numbers here label things rather than measure them."""
     if _CODE.fullmatch(name) or (_SERIAL.fullmatch(name) and len(cells.values) > 0.7 * cells.counts.sum()):
-        return _all_match(
-            cells, r"(?!-?\d*\.\d*[1-9]\d*$)[-+\w ()/.#]+(,0)?"
-        )  # anything but a fraction or money
+        no_fraction_or_money = r"(?!-?\d*\.\d*[1-9]\d*$)[-+\w ()/.#]+(,0)?"
+        return _all_match(cells, no_fraction_or_money)
     # Padding with zeros to a fixed width, as in 00417, is how codes are written.
     width = len(str(cells.values[0]))
     padded = cells.values.dtype == object and width > 4 and _all_match(cells, rf"\d{{{width}}}")
@@ -98,12 +99,14 @@ def _categories(cells: Cells, name: str) -> Category | str:
     return Category(cells.name, cells.has_gaps, sorted(counts))
 
 
-def _label_counts(cells: Cells) -> Counter[str]:
+def labels(cells: Cells) -> list[str]:
+    """Each value's category, the same for all its spellings."""
     same = YES_NO if is_yes_no(cells) else {}
-    counts: Counter[str] = Counter()
-    for key, count in zip(map(label, cells.texts), cells.counts.tolist()):
-        counts[same.get(key, key)] += count
-    return counts
+    return [same.get(key, key) for key in map(label, cells.texts)]
+
+
+def _label_counts(cells: Cells) -> Counter[str]:
+    return Counter(np.repeat(np.array(labels(cells), dtype=object), cells.counts))
 
 
 def _all_match(cells: Cells, pattern: str) -> bool:

@@ -40,15 +40,6 @@ def _digits_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 _DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
 
 
-class _Layout(NamedTuple):
-    """What all the texts of one shape have in common."""
-
-    digits: slice
-    end: int  # of the digits and their exponent
-    factor: float
-    unit: str
-
-
 class Readings(NamedTuple):
     """Each value read with a decimal point and with a decimal comma (NaN if it cannot be), and its unit."""
 
@@ -62,7 +53,37 @@ def is_number(texts: list[str]) -> Array:
     return np.asarray(~np.isnan(point) | ~np.isnan(comma))
 
 
-def readings(cells: Cells) -> Readings:
+def learn(cells: Cells) -> tuple[Array, str, str | None]:
+    """A column's numbers, its unit or currency (or ""), and its decimal mark if a cell depends on one."""
+    read = _readings(cells)
+    rows = Counter(np.repeat(read.units, cells.counts).tolist())
+    if any(map(_is_money, rows)):  # a currency may be written only now and then
+        del rows[""]
+    unit = rows.most_common(1)[0][0]
+    decimal = _learn_decimal(cells, read, unit)
+    _check_units(cells, read, unit)
+    return read.comma if decimal == "," else read.point, unit, decimal
+
+
+def values(cells: Cells, unit: str, decimal: str | None, mean: float, std: float) -> Array:
+    """The numbers of later rows, by what `learn` found."""
+    read = _readings(cells)
+    _check_units(cells, read, unit)
+    if decimal:
+        numbers = read.point if decimal == "." else read.comma
+        if np.isnan(numbers).any():
+            raise cells.stray(np.isnan(numbers), f"numbers with {decimal!r} as the decimal mark")
+        return numbers
+    # Training showed no decimal mark: take the usual reading, unless only the other is plausible.
+    dots_group = np.isin(read.units, [unit for unit in set(read.units) if _dots_group_thousands(unit)])
+    use_comma = np.isnan(read.point) | (dots_group & (abs(read.comma) > abs(read.point)))
+    usual, other = np.where(use_comma, read.comma, read.point), np.where(use_comma, read.point, read.comma)
+    if (doubtful := (abs(usual - mean) > 10 * std) & (abs(other - mean) < 3 * std)).any():
+        raise _two_ways(cells, doubtful)
+    return usual
+
+
+def _readings(cells: Cells) -> Readings:
     """Read a column; a value that is no finite number either way is an error."""
     if cells.values.dtype.kind == "M":
         raise cells.stray(np.ones(len(cells.values), dtype=bool), "numbers")
@@ -78,16 +99,7 @@ def readings(cells: Cells) -> Readings:
     return Readings(point, comma, units)
 
 
-def learn_unit(cells: Cells, read: Readings) -> str:
-    """The column's unit or currency, or "". A currency may be written only now and then."""
-    rows = Counter(np.repeat(read.units, cells.counts).tolist())
-    if any(map(_is_money, rows)):
-        del rows[""]
-    return str(rows.most_common(1)[0][0])
-
-
-def learn_decimal(cells: Cells, read: Readings, unit: str) -> str | None:
-    """The column's decimal mark, or None if nothing in it depends on one."""
+def _learn_decimal(cells: Cells, read: Readings, unit: str) -> str | None:
     only_comma, only_point = np.isnan(read.point), np.isnan(read.comma)
     if only_comma.any() and only_point.any():
         raise cells.error(
@@ -117,26 +129,6 @@ def learn_decimal(cells: Cells, read: Readings, unit: str) -> str | None:
     if (~differ & (read.point != 0)).any():  # beside whole numbers, the choice changes which is larger
         raise _two_ways(cells, dotted)
     return "."
-
-
-def values(cells: Cells, read: Readings, unit: str, decimal: str) -> Array:
-    """The numbers of a column whose unit and decimal mark are known."""
-    _check_units(cells, read, unit)
-    numbers = read.point if decimal == "." else read.comma
-    if np.isnan(numbers).any():
-        raise cells.stray(np.isnan(numbers), f"numbers with {decimal!r} as the decimal mark")
-    return numbers
-
-
-def likeliest_values(cells: Cells, read: Readings, unit: str, mean: float, std: float) -> Array:
-    """Where training showed no decimal mark: the usual reading, unless only the other is plausible."""
-    _check_units(cells, read, unit)
-    dots_group = np.isin(read.units, [unit for unit in set(read.units) if _dots_group_thousands(unit)])
-    use_comma = np.isnan(read.point) | (dots_group & (abs(read.comma) > abs(read.point)))
-    usual, other = np.where(use_comma, read.comma, read.point), np.where(use_comma, read.point, read.comma)
-    if (doubtful := (abs(usual - mean) > 10 * std) & (abs(other - mean) < 3 * std)).any():
-        raise _two_ways(cells, doubtful)
-    return usual
 
 
 def _check_evidence(cells: Cells, read: Readings, unit: str, decimal: str, telling: Array) -> None:
@@ -190,30 +182,31 @@ def _read_texts(texts: list[str]) -> Readings:
     point, comma = np.full((2, len(texts)), np.nan)
     units = np.full(len(texts), "", dtype=object)
     for shape, where, group in by_shape(texts):
-        if layout := _layout(shape):
-            point[where], comma[where] = (_read_group(shape, group, layout, mark) for mark in ".,")
-            units[where] = layout.unit
+        match = _NUMBER.fullmatch(shape) if len(shape) < 100 else None
+        if match and (meaning := _factor_and_unit(match)):
+            factor, units[where] = meaning
+            point[where], comma[where] = (factor * _read_digits(match, group, mark) for mark in ".,")
     return Readings(point, comma, units)
 
 
-def _read_group(shape: str, texts: list[str], layout: _Layout, decimal: str) -> Array:
-    match = _DIGITS[decimal].fullmatch(shape[layout.digits])
-    if not match or shape[layout.digits].count(decimal) > 1:
+def _read_digits(shape: re.Match[str], texts: list[str], decimal: str) -> Array:
+    match = _DIGITS[decimal].fullmatch(shape["digits"])
+    if not match or shape["digits"].count(decimal) > 1:
         return np.full(len(texts), np.nan)
-    span = slice(layout.digits.start, layout.end)
+    span = slice(shape.start("digits"), shape.start("gap"))  # with the exponent
     joined = "\n".join([text[span] for text in texts])
     for mark in set(".,'’ ") - {decimal}:
         joined = joined.replace(mark, "")
     plain = joined.replace(",", ".").split("\n")
-    numbers = np.array(plain, dtype=np.float64) * layout.factor
+    numbers = np.array(plain, dtype=np.float64)
     if match["grouped"]:  # 0,125 is never a hundred and twenty-five
         numbers[[text[0] == "0" for text in plain]] = np.nan
     return numbers
 
 
-def _layout(shape: str) -> _Layout | None:
-    match = _NUMBER.fullmatch(shape) if len(shape) < 100 else None
-    if not match or (match["before"] and match["after"]):
+def _factor_and_unit(match: re.Match[str]) -> tuple[float, str] | None:
+    """What stands round the digits: `($2k)` gives -1000 and `$`. None if it makes no number."""
+    if match["before"] and match["after"]:
         return None
     signs = match["lead"] + (match["inner"] or "") + match["tail"]
     if signs not in ("", "+", "()", *_MINUS):
@@ -230,6 +223,4 @@ def _layout(shape: str) -> _Layout | None:
     elif attached and (word in ("st", "nd", "rd", "th") or (len(word) == 1 and word not in "%mglsh")):
         return None  # 2nd and 14C are labels
     unit = word.removesuffix("s") if len(word) > 2 else word or _SAME_CURRENCY.get(currency, currency)
-    return _Layout(
-        slice(*match.span("digits")), match.start("gap"), factor, unit + (match["per"] or "").lower()
-    )
+    return factor, unit + (match["per"] or "").lower()

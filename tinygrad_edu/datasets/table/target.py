@@ -9,8 +9,7 @@ import numpy as np
 from ..common import Array, require
 from . import dates, numbers
 from .cells import MISSING, Cells, tidy
-from .columns import YES_NO, label
-from .inference import is_code, is_yes_no, name_as_words
+from .inference import is_code, is_yes_no, labels, name_as_words
 
 FEW = 10  # whole numbers with no more values than this are classes, if they repeat
 _CLASS_NAME = re.compile(r"(.* )?(class|label|category|type)")
@@ -36,11 +35,10 @@ def read_target(column: Any, *, classes: bool | None = None) -> tuple[Array, lis
         raise cells.error("holds dates.", "Predict a number instead, such as the days since some start.")
     if classes or (classes is None and not numeric):
         answers = {"none", "-"} if "+" in cells.texts else {"none"}
-        return _classes(Cells(name, series, MISSING - answers))
+        cells = Cells(name, series, MISSING - answers)
+        return _numbered(cells, np.array(labels(cells), dtype=object))
 
-    read = numbers.readings(cells)
-    unit = numbers.learn_unit(cells, read)
-    values = numbers.values(cells, read, unit, numbers.learn_decimal(cells, read, unit) or ".")
+    values, unit, _ = numbers.learn(cells)
     if values.min() == values.max():
         raise _constant(cells)
     if classes is None and not unit and _are_labels(cells, values):
@@ -53,11 +51,6 @@ def _are_labels(cells: Cells, values: Array) -> bool:
     few = distinct <= min(FEW, cells.counts.sum() / 3)
     named = is_code(cells, name) or _CLASS_NAME.fullmatch(name)
     return distinct == 2 or bool((values % 1 == 0).all() and (few or named))
-
-
-def _classes(cells: Cells) -> tuple[Array, list[str]]:
-    same = YES_NO if is_yes_no(cells) else {}
-    return _numbered(cells, np.array([same.get(key, key) for key in map(label, cells.texts)], dtype=object))
 
 
 def _numbered(cells: Cells, keys: Array) -> tuple[Array, list[str]]:
