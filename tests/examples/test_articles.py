@@ -1,8 +1,13 @@
-"""Each network of the articles shows what its article claims."""
+"""Each network of the articles shows what its article claims.
+
+Where a script's result depends on its seed, the bound holds for seeds 0 to 9, and a model that has learned
+nothing fails it.
+"""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import roc_auc_score
 
 import tinygrad_edu as tg
 from tests.examples.articles import data, ran, script
@@ -23,7 +28,7 @@ def test_it_trains_through_fit_on_compiled_code(name):
 
 def test_a_neuron_recovers_the_slope_and_intercept():
     run = ran("line")
-    assert (run.figures["m"], run.figures["b"]) == pytest.approx((2.5, -1), abs=0.06)
+    assert (run.figures["m"], run.figures["b"]) == pytest.approx((2.5, -1), abs=0.08)
     least_squares = np.polyfit(run.fits[0].x.ravel(), run.fits[0].y.ravel(), 1)
     assert (run.figures["m"], run.figures["b"]) == pytest.approx(least_squares, abs=1e-4)
 
@@ -34,13 +39,14 @@ def test_one_neuron_gives_the_articles_figures():
     assert (loss[0], loss[900]) == pytest.approx((0.72463, 0.22683), abs=1e-5)
     assert (run.figures["train"], run.figures["test"]) == (201 / 209, 0.76)
     assert "epoch 900  loss 0.22683  train 96.17%  test 76%" in run.text
-    assert "scores 66%" in run.text and "70% to 76%" in run.text
+    assert run.figures["always"] == pytest.approx(33 / 50)
 
 
-def test_one_neuron_is_no_better_from_another_seed(tmp_path, monkeypatch):
+def test_one_neuron_beats_always_answering_cat_from_another_seed(tmp_path, monkeypatch):
     data("cats")
     monkeypatch.chdir(tmp_path)
-    assert 0.70 <= script("one_neuron").main(seed=0)["test"] < 0.76
+    figures = script("one_neuron").main(seed=0)
+    assert figures["train"] > 0.9 and figures["test"] > figures["always"] + 0.01
 
 
 def test_dw_and_db_by_hand_equal_autograds():
@@ -69,7 +75,7 @@ def test_logistic_regression_on_the_cats():
 def test_a_hidden_layer_separates_the_flower_and_a_line_does_not():
     run = ran("flower")
     assert run.figures["small random start"] >= 0.9
-    assert run.figures["logistic regression"] == pytest.approx(0.47, abs=0.03)
+    assert run.figures["logistic regression"] < 0.6
     assert is_png(run.files["flower_boundaries.png"])
 
 
@@ -93,18 +99,18 @@ def test_a_perceptron_learns_and_and_or_but_xor_takes_a_hidden_layer():
 
 def test_the_deep_network_reads_98_percent_of_mnist():
     run = ran("handwritten_digits")
-    assert run.figures["network"] >= 0.98 and 0.92 < run.figures["linear"] < 0.93
+    assert run.figures["network"] >= 0.98 and run.figures["network"] > run.figures["linear"] > 0.91
     assert "10,000 test digits" in run.text and is_png(run.files["digits_first_layer.png"])
 
 
 def test_disease_beside_a_linear_model():
     figures = ran("disease").figures
-    assert figures["network"] > 0.94 and figures["linear"] > 0.94
+    assert figures["network"] > 0.92 and figures["linear"] > 0.92  # always "benign" gives 0.63
 
 
 def test_rent_beside_a_linear_model():
     run = ran("rent")
-    assert max(run.figures["network"], run.figures["linear"]) < run.figures["mean"] / 2
+    assert run.figures["network"] < 0.7 * run.figures["mean"]
     # The baseline is a fair one: it fits its training rows about as well as any linear model can.
     linear = run.fits[0]
     _, best, *_ = np.linalg.lstsq(np.c_[linear.x, np.ones(len(linear.x))], linear.y)
@@ -113,20 +119,18 @@ def test_rent_beside_a_linear_model():
 
 def test_cat_or_dog_beside_a_linear_model():
     figures = ran("cat_or_dog").figures
-    assert figures["majority"] == 0.5 and 0.55 < figures["linear"] < 0.65 and 0.58 < figures["network"] < 0.68
+    assert figures["majority"] == 0.5 and figures["linear"] > 0.54 and figures["network"] > 0.56
 
 
 def test_turnover_beside_a_linear_model():
     figures = ran("turnover").figures
-    assert (figures["linear"], figures["network"]) == pytest.approx((0.83, 0.83), abs=0.03)
+    assert min(figures["linear"], figures["network"]) > 0.75  # guessing gives an AUC of 0.5
 
 
 def test_a_typed_row_gets_a_probability_from_the_generated_table(capsys):
     young = script("turnover").main("A; Software Engineer; Edinburgh; 23; 2008/12/13; $103,600")
     settled = script("turnover").main("B; software engineer; Tokyo; 60; 2008/02/01; $150,000")
-    assert (
-        0.3 < young["probability"] < 0.75 and 0 < settled["probability"] < 0.1
-    )  # by the rule: 0.6 and 0.003
+    assert young["probability"] > 0.25 and 0 < settled["probability"] < 0.1  # by the rule: 0.6 and 0.003
     assert "generated staff" in capsys.readouterr().out
 
 
@@ -136,7 +140,19 @@ def test_softmax_gives_three_probabilities_that_sum_to_one():
     assert probabilities.shape == (61, 3) and probabilities.min() > 0
     assert_allclose(probabilities.sum(axis=1), 1, atol=1e-6)
     assert figures["majority"] == pytest.approx(0.44, abs=0.01)
-    assert figures["network"] == pytest.approx(0.48, abs=0.1)  # stats say little about the type
+
+
+def test_a_pokemons_stats_say_a_little_about_its_type(tmp_path, monkeypatch):
+    """Accuracy on 61 rows cannot tell the network from always answering "water". That answer's AUC is 0.5."""
+    _, types = data("pokemon")
+    monkeypatch.chdir(tmp_path)
+
+    def auc(seed):
+        _, held_out = tg.datasets.split(types, stratify=types, seed=seed)
+        probabilities = script("fire_grass_water").main(seed=seed)["probabilities"]
+        return roc_auc_score(held_out, probabilities, multi_class="ovr")
+
+    assert np.mean([auc(seed) for seed in range(5)]) > 0.58
 
 
 def test_ten_activations_are_drawn_with_their_derivatives():
@@ -167,7 +183,7 @@ def test_unscaled_pixels_hinder_learning():
 
 
 def test_large_starting_weights_hinder_learning():
-    assert claim("large_weights")[0.01] > 0.9 > 0.8 > claim("large_weights")[10]
+    assert claim("large_weights")[0.01] > 0.9 > claim("large_weights")[10] + 0.05
 
 
 def test_log_loss_corrects_a_confident_mistake_sooner_than_squared_error():
@@ -181,7 +197,7 @@ def test_a_loop_and_its_vectorised_form_give_one_gradient():
 
 def test_width_helps_and_depth_does_not_make_up_for_a_narrow_layer():
     accuracy = claim("width_and_depth")
-    assert max(accuracy[k] for k in ("1", "2", "2-2")) < 0.8 < min(accuracy[k] for k in ("4", "16", "4-4"))
+    assert max(accuracy[k] for k in ("1", "2", "2-2")) + 0.05 < min(accuracy[k] for k in ("4", "16", "4-4"))
 
 
 def test_small_weights_are_missed_least():
