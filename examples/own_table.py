@@ -9,7 +9,7 @@ import difflib
 import sys
 
 import numpy as np
-from tables import read_table
+from tables import add_file_options, in_flags, read_table
 
 import tinygrad_edu as tg
 from tinygrad_edu import datasets, nn, optim
@@ -62,15 +62,19 @@ def report_numbers(predicted, y_test, y_train):
     return error, baseline
 
 
-def train(path, target, save, task=None, drop=(), categorical=(), dates=(), seed=0):
+def train(
+    path, target, save, task=None, drop=(), categorical=(), dates=(), missing=None, header=True, seed=0
+):
     """Returns the held-out score and the baseline's."""
     if not str(save).endswith(".safetensors"):  # so that a slip cannot overwrite the data
         raise ValueError(f"--save needs a name that ends in .safetensors, not {save}.")
-    table = read_table(path)
+    table = read_table(path, header)
     target = find_column(table, target)
     if len(table.columns) == 1:
         raise ValueError(f"{path} has no other column to predict {target!r} from.")
-    y, classes = datasets.read_target(table[target], classes=task and task == "classification")
+    y, classes = datasets.read_target(
+        table[target], classes=task and task == "classification", missing=missing
+    )
     known = ~np.isnan(y)
     if not known.all():
         blanks = ", ".join(map(repr, table[target][~known].fillna("").unique()))
@@ -84,7 +88,8 @@ def train(path, target, save, task=None, drop=(), categorical=(), dates=(), seed
     )
 
     # Everything is learned from the training rows alone, the scale of the inputs and of the target included.
-    encoder = datasets.TableEncoder(drop=drop, categorical=categorical, dates=dict(dates)).fit(rows_train)
+    encoder = datasets.TableEncoder(drop=drop, categorical=categorical, dates=dict(dates), missing=missing)
+    encoder.fit(rows_train)
     x_train, x_test = encoder.transform(rows_train), encoder.transform(rows_test)
     mean, std = y_train.mean(), y_train.std() or 1.0
     print(encoder)
@@ -97,6 +102,7 @@ def train(path, target, save, task=None, drop=(), categorical=(), dates=(), seed
     else:
         learn(model, x_train, (y_train - mean) / std, F.mse_loss)
     about = {"encoder": encoder.state_dict(), "target": target, "classes": classes, "scale": [mean, std]}
+    about["numbered"] = None if header else list(table)
     tg.save(save, model, metadata=about)
 
     caution = ", too few for more than a rough score" if len(y_test) < 30 else ""
@@ -105,6 +111,19 @@ def train(path, target, save, task=None, drop=(), categorical=(), dates=(), seed
     if classes:
         return report_classes(outputs, y_test, y_train)
     return report_numbers(outputs[:, 0] * std + mean, y_test, y_train)
+
+
+def read_new_rows(path, about):
+    """They have a header if the training file had one. If not, their width shows if the target is there."""
+    numbered = about.get("numbered")
+    table = read_table(path, header=not numbered)
+    if numbered and len(table.columns) == len(numbered) - 1:
+        table.columns = [name for name in numbered if name != about["target"]]
+    elif numbered and len(table.columns) != len(numbered):
+        raise ValueError(
+            f"{path} needs the {len(numbered)} columns of the training file, or all but the target."
+        )
+    return table
 
 
 def predict(checkpoint, path):
@@ -116,7 +135,7 @@ def predict(checkpoint, path):
     model = build_model(encoder, classes)
     tg.load(checkpoint, model)
 
-    table, name = read_table(path), f"predicted {about['target']}"
+    table, name = read_new_rows(path, about), f"predicted {about['target']}"
     outputs = tg.predict(model, encoder.transform(table)).astype(np.float64)
     if classes:
         table[name] = np.array(classes)[outputs.argmax(axis=1)]
@@ -148,6 +167,7 @@ def main(arguments=None):
     command.add_argument("--drop", **columns, help="columns to ignore, such as any that give the answer away")
     command.add_argument("--categorical", **columns, help="columns of numbers that are really labels")
     command.add_argument("--dates", **columns, type=date_column, help='as in --dates "due=day first"')
+    add_file_options(command)
     command.add_argument("--seed", type=int, default=0)
     command = commands.add_parser("predict", help="print new rows with their predictions")
     command.set_defaults(run=predict)
@@ -159,7 +179,9 @@ def main(arguments=None):
         return options.pop("run")(**options)
     except (OSError, ValueError) as error:
         flags = ' (Here, give `train` --drop NAME, --categorical NAME or --dates "NAME=day first".)'
-        sys.exit(str(error) + flags * any(word in str(error) for word in ("drop=", "categorical=", "dates=")))
+        sys.exit(
+            in_flags(error) + flags * any(word in str(error) for word in ("drop=", "categorical=", "dates="))
+        )
 
 
 if __name__ == "__main__":

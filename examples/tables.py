@@ -7,18 +7,22 @@ from pathlib import Path
 
 import pandas as pd
 
+from tinygrad_edu.datasets.table import lacks_header
+
 SEPARATORS = "\t;|,"  # the comma last, as it also turns up inside the other kinds' headings
 SAVE_AGAIN = 'Save it as "CSV UTF-8" and try again.'
 TITLE = "If that line is a title, delete it so that the column names come first."
 
 
-def read_table(path):
+def read_table(path, header=True):
     """The file's cells as strings, NaN where empty, indexed by row number as a spreadsheet shows it.
 
     Empty rows, a last row of totals, and empty columns without a heading are dropped. A file that would
-    be misread is a `ValueError` that says what to change.
+    be misread is a `ValueError` that says what to change. With no `header`, the columns are named x1, x2…
     """
     text = _read_text(path)
+    declared = re.match(r'"?sep=(.)"?\n', text)  # Excel's way to name the separator
+    text = text[declared.end() - 1 :] if declared else text
     heading = re.search(r'^.*[^\s,;|"].*', text, re.MULTILINE)
     if not heading:
         raise ValueError(f"{path} is empty. It needs a row of column names, then one row per example.")
@@ -26,7 +30,7 @@ def read_table(path):
     try:
         cells = pd.read_csv(
             io.StringIO(text[heading.start() :]),
-            sep=next((mark for mark in SEPARATORS if mark in unquoted), ","),
+            sep=declared[1] if declared else next((mark for mark in SEPARATORS if mark in unquoted), ","),
             header=None,  # pandas would rename a repeated heading, and make an index of a row's extra cell
             dtype=str,  # it would take the German 1.200 for 1.2
             keep_default_na=False,  # "None" may be a class
@@ -40,8 +44,27 @@ def read_table(path):
             f"{TITLE} Otherwise put quotes around cells that hold the separator, and close every quote."
         ) from None
     cells.index += 1 + text.count("\n", 0, heading.start())
-    table = _with_headings(cells.dropna(how="all").dropna(how="all", axis=1), path)
-    return _without_totals(table)
+    cells = cells.dropna(how="all")
+    if not header:
+        return _without_totals(cells.rename(columns=lambda position: f"x{position + 1}"))
+    return _without_totals(_with_headings(cells.dropna(how="all", axis=1), path))
+
+
+def add_file_options(parser):
+    parser.add_argument("--no-header", dest="header", action="store_false", help="name the columns x1, x2…")
+    parser.add_argument(
+        "--missing",
+        nargs="*",
+        metavar="CODE",
+        help="codes for an empty cell, as in --missing -200. Alone: there are none",
+    )
+
+
+def in_flags(error):
+    """An error's text, with `missing=[-200]` as it is typed on the command line."""
+    return re.sub(
+        r"missing=\[(.*?)\]", lambda codes: f"--missing {codes[1].replace(', ', ' ')}".strip(), str(error)
+    )
 
 
 def _read_text(path):
@@ -60,6 +83,11 @@ def _read_text(path):
 
 def _with_headings(cells, path):
     names, table = cells.iloc[0].fillna("").str.strip().tolist(), cells.iloc[1:]
+    if lacks_header(table.set_axis(names, axis=1)):
+        raise ValueError(
+            f"{path} seems to have no header: line {cells.index[0]}, {names!s:.100}, looks like data. "
+            "Pass --no-header, and the columns are named x1, x2… If these are names, put a word in one."
+        )
     if "" in names[1:]:
         raise ValueError(
             f"Column {cells.columns[names.index('', 1)] + 1} of {path} has no name in line {cells.index[0]}. "

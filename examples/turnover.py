@@ -9,7 +9,7 @@ import argparse
 
 import numpy as np
 from own_table import find_column
-from tables import read_table
+from tables import add_file_options, in_flags, read_table
 
 import tinygrad_edu as tg
 from tinygrad_edu import datasets, nn, optim
@@ -19,12 +19,12 @@ ROW = "Employee; Software Engineer; Edinburgh; 23; 2008/12/13; $103,600"  # as t
 FEWEST = 10  # of those who left and of those who stayed, to have some to train, validate and test on
 
 
-def learn(data, table, left, seed):
+def learn(data, table, left, seed, missing=None):
     """Train a linear model and a network. Returns their AUCs, and the network as a function of a row."""
     tg.seed(seed)
     train, test, y, y_test = datasets.split(table, left, stratify=left, seed=seed)
     train, validation, y, y_val = datasets.split(train, y, stratify=y, seed=seed)
-    encoder = datasets.TableEncoder().fit(train)
+    encoder = datasets.TableEncoder(missing=missing).fit(train)
     x, x_val, x_test = (encoder.transform(rows) for rows in (train, validation, test))
 
     figures = {"data": data}
@@ -77,10 +77,10 @@ def main(row=ROW, seed=0):
     return figures | {"probability": probability}
 
 
-def own_table(path, target, drop=(), row=None, seed=0):
-    table = read_table(path)
+def own_table(path, target, drop=(), row=None, missing=None, header=True, seed=0):
+    table = read_table(path, header)
     target, *drop = (find_column(table, name) for name in (target, *drop))
-    y, classes = datasets.read_target(table[target], classes=True)
+    y, classes = datasets.read_target(table[target], classes=True, missing=missing)
     if not (known := ~np.isnan(y)).all():
         print(f"Skipping {(~known).sum()} of {len(y)} rows, where {target} is missing.")
     counts = dict(zip(classes, np.bincount(y[known].astype(int)).tolist()))
@@ -91,7 +91,7 @@ def own_table(path, target, drop=(), row=None, seed=0):
 
     features = table[known].drop(columns=[target, *drop])
     cells = row and typed(row, features.columns)
-    figures, probability_of = learn("Your table", features, y[known], seed)
+    figures, probability_of = learn("Your table", features, y[known], seed, missing)
     if cells:
         figures["probability"] = probability_of(cells)
         print(f"For that row, {target} is {classes[1]} with probability {figures['probability']:.2f}.")
@@ -104,10 +104,11 @@ if __name__ == "__main__":
     parser.add_argument("--target", help="its column that says who left")
     parser.add_argument("--drop", nargs="+", action="extend", default=[], help="its columns to ignore")
     parser.add_argument("--row", help="the other columns' cells, in order, with semicolons between them")
+    add_file_options(parser)
     args = parser.parse_args()
     if (args.path is None) != (args.target is None) or (args.drop and not args.path):
         parser.error("your own table needs its file and its target, as in: staff.csv --target left")
     try:
-        own_table(args.path, args.target, args.drop, args.row) if args.path else main(args.row or ROW)
+        own_table(**vars(args)) if args.path else main(args.row or ROW)
     except (OSError, ValueError) as error:
-        parser.exit(1, f"{error}\n")
+        parser.exit(1, f"{in_flags(error)}\n")

@@ -45,6 +45,7 @@ def assert_close(actual, expected):
         (["1.234", "2.345"], [1.234, 2.345]),
         (["1.234", "1.234.567"], [1234, 1234567]),
         (["1 234,5", "12\u202f000", "1\xa0000"], [1234.5, 12000, 1000]),
+        (["6 127,831", "1 171,343"], [6127.831, 1171.343]),
         (["CHF 1'234.50", "CHF 20"], [1234.5, 20]),
         (["₹1,23,456", "Rs. 500", "Rs.20"], [123456, 500, 20]),
         (["1e3", "2.5E-1", ".5", "3.", "-.25"], [1000, 0.25, 0.5, 3, -0.25]),
@@ -75,7 +76,7 @@ def test_numbers(cells, expected):
 def test_any_amount_in_any_style(cents, marks, style):
     amounts = [cent / 100 for cent in cents]
     cells = [style.format(f"{amount:,.2f}".translate(str.maketrans(",.", marks))) for amount in amounts]
-    np.testing.assert_allclose(read(cells), amounts, atol=1e-6 * np.ptp(amounts))
+    np.testing.assert_allclose(read(cells, missing=[]), amounts, atol=1e-6 * np.ptp(amounts))
 
 
 @pytest.mark.parametrize(

@@ -61,6 +61,7 @@ SAME = {
     "semicolons": HOUSES.to_csv(index=False, sep=";"),
     "tabs": HOUSES.to_csv(index=False, sep="\t"),
     "byte-order mark": "\ufeff" + CLEAN,
+    "Excel's sep= line": "sep=;\n" + HOUSES.to_csv(index=False, sep=";"),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "empty rows": "\n,,,,\n" + CLEAN.replace("\n", "\n\n,,,,\n  \n"),
@@ -77,6 +78,7 @@ REFUSED = {
     "an extra cell in each row": (b"a,b\n1,$1,200\n2,$3,400\n", "quotes"),
     "an open quote": (b'a,b\n1,"x\n2,y\n', "close every quote"),
     "a repeated name": (b"a,b,a\n1,2,3\n", "several columns named 'a'"),
+    "no header": (b"6,148,0,0,1\n1,85,0,4,0\n8,183,3,0,1\n", "no header.*--no-header"),
     "no rows": (b"a,b\n", "no rows"),
     "nothing": (b"\n", "empty"),
 }
@@ -187,6 +189,27 @@ def test_a_mistake_gets_a_message_and_no_checkpoint(train, table, arguments, mes
     with pytest.raises(SystemExit, match=message):
         train(table, *arguments)
     assert not Path("table.safetensors").exists()
+
+
+def test_a_file_with_no_header_trains_and_predicts_with_or_without_its_target(train):
+    table = houses()[["floor_area", "price", "town"]]
+    table.to_csv("bare.csv", index=False, header=False)
+    with pytest.raises(SystemExit, match="--no-header"):
+        train("bare.csv", "x2")
+    assert train("bare.csv", "x2", "--no-header") == train(table, "price", "--save", "named.safetensors")
+    predict = importlib.import_module("own_table").predict
+    expected = predict("named.safetensors", "table.csv")["predicted price"].tolist()
+    for new in (table, table.drop(columns="price")):
+        new.to_csv("new.csv", index=False, header=False)
+        assert predict("table.safetensors", "new.csv")["predicted x2"].tolist() == expected
+
+
+def test_a_code_for_a_missing_target_is_named_and_then_skipped(train):
+    table = houses(100).assign(level=lambda rows: rows["floor_area"] / 16)
+    coded = table.assign(level=table["level"].mask(table.index < 18, -200))
+    with pytest.raises(SystemExit, match=r"-200 in 18 of 100 rows.*--missing -200\."):
+        train(coded, "level")
+    assert train(coded, "level", "--missing", "-200") == train(table[18:], "level")
 
 
 def test_a_tiny_table_trains_with_a_caution_and_its_date_order_is_kept(train, capsys):

@@ -1,5 +1,6 @@
 """One column of a table, tidied, with each distinct value held once."""
 
+import re
 from collections.abc import Callable, Iterator
 from decimal import Decimal
 from functools import cached_property
@@ -34,6 +35,17 @@ def tidy(value: object) -> str:
     return " ".join(str(value).replace("\ufeff", "").replace("\u200b", "").split())
 
 
+def as_texts(codes: Any) -> list[str] | None:
+    """The user's codes for "missing", one or several, as text."""
+    return (
+        None
+        if codes is None
+        else [
+            tidy(code) for code in (codes if np.iterable(codes) and not isinstance(codes, str) else [codes])
+        ]
+    )
+
+
 class Cells:
     """Row i of the column holds `values[codes[i]]`, or nothing where `codes[i]` is -1.
 
@@ -41,22 +53,29 @@ class Cells:
     of a few thousand dates cost a few thousand parses.
     """
 
-    def __init__(self, name: str, series: Any, missing: frozenset[str] = MISSING) -> None:
+    def __init__(
+        self, name: str, series: Any, missing: list[str] | None = None, words: frozenset[str] = MISSING
+    ) -> None:
+        """A cell is empty if it holds one of the usual `words` for that, or one of the codes in `missing`."""
         pd = require("pandas")
-        self.name, self.rows = name, series.index
+        self.name, self.rows, self.missing = name, series.index, missing
         try:
             codes, distinct = pd.factorize(series)
         except TypeError as error:
             raise self.error("holds lists or dicts, not single values.", f"Pass drop=[{name!r}].") from error
         values = _plain_array(distinct)
+        numeric = [float(code) for code in missing or () if re.fullmatch(r"-?\d+(\.\d+)?", code)]
         if values.dtype == object:
-            values[:] = [_plain_value(value, missing) for value in values]
-            present = np.array([value is not None for value in values], dtype=bool)
-            codes = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes]
-            values = values[present]
-        self.codes: Array = codes
-        self.values: Array = values
-        self.has_gaps = bool((codes < 0).any())
+            words = words.union(map(str.lower, missing or ()), *map(_spellings, numeric))
+            values[:] = [_plain_value(value) for value in values]
+            present = np.array([str(value).lower() not in words for value in values], dtype=bool)
+        else:
+            present = np.ones(len(values), dtype=bool)
+            for number in numeric if values.dtype.kind != "M" else ():
+                present &= values != number
+        self.codes: Array = np.append(np.where(present, np.cumsum(present) - 1, -1), -1)[codes]
+        self.values: Array = values[present]
+        self.has_gaps = bool((self.codes < 0).any())
 
     @cached_property
     def counts(self) -> Array:
@@ -128,9 +147,12 @@ def _plain_array(distinct: Any) -> Array:
     return values if values.dtype.kind in "iuf" else values.astype(object)
 
 
-def _plain_value(value: object, missing: frozenset[str]) -> object:
-    """A number as it is, a missing value as None, anything else as tidy text."""
-    if not isinstance(value, str) and isinstance(value, Real | Decimal):
-        return value
-    text = tidy(value)
-    return None if text.lower() in missing else text
+def _plain_value(value: object) -> object:
+    """A number as it is, anything else as tidy text."""
+    return value if not isinstance(value, str) and isinstance(value, Real | Decimal) else tidy(value)
+
+
+def _spellings(number: float) -> set[str]:
+    """-200, -200.0, -200,00 and so on. Three places are left out, as -200,000 is another number."""
+    texts = {f"{number:.{places}f}" for places in (0, 1, 2, 4, 5, 6) if round(number, places) == number}
+    return texts | {text.replace(".", ",") for text in texts}

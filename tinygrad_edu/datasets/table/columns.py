@@ -2,13 +2,14 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..common import Array
 from . import dates, numbers
 from .cells import Cells
+from .lookalikes import check_for_codes
 
 YES_NO = dict.fromkeys(["yes", "y", "true", "t", "1"], "yes") | dict.fromkeys(
     ["no", "n", "false", "f", "0"], "no"
@@ -20,6 +21,7 @@ _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0)?")
 class Column:
     name: str
     has_gaps: bool  # whether training rows had empty cells, which then get a feature of their own
+    missing: list[str] | None = field(default=None, kw_only=True)  # the user's codes for an empty cell
 
     def feature_names(self) -> list[str]:
         return self._value_names() + [f"{self.name} is missing"] * self.has_gaps
@@ -70,6 +72,7 @@ class Number(Quantity):
     @classmethod
     def fit(cls, cells: Cells) -> "Number":
         values, unit, decimal = numbers.learn(cells)
+        check_for_codes(cells, values)
         return cls(cells.name, cells.has_gaps, *_mean_and_std(values, cells.counts), unit, decimal)
 
     def _read(self, cells: Cells) -> Array:

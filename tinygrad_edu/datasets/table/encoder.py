@@ -3,15 +3,16 @@
 import copy
 import dataclasses
 import logging
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, Self
 
 import numpy as np
 
 from ..common import Array, DataFrame, require
-from .cells import Cells, tidy
+from .cells import Cells, as_texts, tidy
 from .columns import Category, Column, Date, Number
 from .dates import ORDERS
+from .header import Header, check_table
 from .inference import all_categories, infer
 
 _VERSION = 1
@@ -28,6 +29,7 @@ class TableEncoder:
 
     `drop` names columns to ignore, and `categorical` and `dates` overrule what a column looks like.
     `dates` may map each name to "day first", "month first", "year first" or a strptime format.
+    `missing` lists codes for an empty cell, such as [-200], or maps column names to such lists.
     Columns of names or ids, and constant ones, are left out, logged and listed in `left_out`.
     `print(encoder)` shows how each column was read.
     """
@@ -38,6 +40,7 @@ class TableEncoder:
         drop: Iterable[Any] = (),
         categorical: Iterable[Any] = (),
         dates: Iterable[Any] | Mapping[Any, str | None] = (),
+        missing: Iterable[Any] | Mapping[Any, Iterable[Any]] | None = None,
     ) -> None:
         self.drop, self.categorical = _names(drop), _names(categorical)
         self.dates: dict[str, str | None] = dict.fromkeys(_names(dates))
@@ -48,24 +51,34 @@ class TableEncoder:
                 raise ValueError(
                     f"dates[{name!r}] is {spelling!r}. Use one of {ORDERS} or a format such as '%d/%m/%Y'."
                 )
+        self.missing = (
+            {tidy(name): as_texts(codes) for name, codes in missing.items()}
+            if isinstance(missing, Mapping)
+            else as_texts(missing)
+        )
         self.left_out: dict[str, str] = {}
         self._columns: list[Column] = []
 
     def fit(self, table: DataFrame) -> Self:
         """Learn each column's kind, spelling and scale. Pass the training rows only, without the target."""
         frame = _as_frame(table)
-        header = _Header(frame)
-        _check_table(frame, header.names)
+        header = Header(frame)
+        check_table(frame, header.names)
         drop = {header.resolve(name, "drop") for name in self.drop}
         categorical = {header.resolve(name, "categorical") for name in self.categorical}
         dates = {header.resolve(name, "dates"): spelling for name, spelling in self.dates.items()}
+        missing = (
+            {header.resolve(name, "missing"): codes for name, codes in self.missing.items()}
+            if isinstance(self.missing, dict)
+            else dict.fromkeys(header.names, self.missing)
+        )
         if both := categorical & dates.keys():
             raise ValueError(f"Column {min(both)!r} is in both categorical and dates. Choose one.")
 
         columns, left_out = [], {}
         for name in (name for name in header.names if name not in drop):
             series = header.series(name)
-            cells = Cells(name, series)
+            cells = Cells(name, series, missing.get(name))
             column: Column | str
             if not len(cells.values):
                 column = "empty"
@@ -78,7 +91,7 @@ class TableEncoder:
             if isinstance(column, str):
                 left_out[name] = column
             else:
-                columns.append(column)
+                columns.append(dataclasses.replace(column, missing=cells.missing))
 
         report = ", ".join(f"{name!r} ({reason})" for name, reason in left_out.items())
         if not columns:
@@ -97,14 +110,12 @@ class TableEncoder:
         Columns are found by name, and those not used in `fit` are ignored.
         """
         frame = _as_frame(table)
-        header = _Header(
-            frame, taken={*(column.name for column in self._columns), *self.left_out, *self.drop}
-        )
+        header = Header(frame, taken={*(column.name for column in self._columns), *self.left_out, *self.drop})
         out = np.zeros((len(frame), len(self.feature_names)), dtype=np.float32)
         start = 0
         for column in self._columns:
             stop = start + len(column.feature_names())
-            column.write(Cells(column.name, header.series(column.name)), out[:, start:stop])
+            column.write(Cells(column.name, header.series(column.name), column.missing), out[:, start:stop])
             start = stop
         return out
 
@@ -119,7 +130,12 @@ class TableEncoder:
 
     def state_dict(self) -> dict[str, Any]:
         """All that was learned, as JSON values, fit for a checkpoint's metadata."""
-        options = {"drop": self.drop, "categorical": self.categorical, "dates": self.dates}
+        options = {
+            "drop": self.drop,
+            "categorical": self.categorical,
+            "dates": self.dates,
+            "missing": self.missing,
+        }
         columns = [{"kind": type(column).__name__, **dataclasses.asdict(column)} for column in self._fitted()]
         return copy.deepcopy(
             {"version": _VERSION, "options": options, "columns": columns, "left_out": self.left_out}
@@ -176,57 +192,3 @@ def _as_frame(table: Any) -> DataFrame:
         f"Expected a DataFrame, or a row as a dict, not {type(table).__name__}. "
         "Read a file with pandas.read_csv(path), or wrap an array in pandas.DataFrame(array)."
     )
-
-
-def _check_table(frame: DataFrame, header: list[str]) -> None:
-    if frame.empty:
-        raise ValueError(f"Cannot fit an empty table: it has {len(frame)} rows and {len(header)} columns.")
-    if len(header) == 1 and any(separator in str(frame.columns[0]) for separator in ";|\t"):
-        raise ValueError(
-            f"The only column is {header[0]!r}. Split the file with pandas.read_csv(path, sep=...)."
-        )
-    # pandas calls a column with no heading "Unnamed: 3". Empty ones are common, and harmless.
-    used = [name for name, filled in zip(header, frame.notna().any()) if filled]
-    if len(used) > 1 and all(name.startswith("Unnamed: ") for name in used[1:]):
-        raise ValueError(
-            f"Column {used[1]!r} and those after it have no names, so the file's first line may be a title. "
-            "Skip it with pandas.read_csv(path, skiprows=1)."
-        )
-
-
-def _plain(name: str) -> str:
-    return name.casefold().replace("_", "").replace(" ", "")
-
-
-class _Header:
-    """Finds a frame's columns by name: the exact name, else that name in another style (`Start Date`)."""
-
-    def __init__(self, frame: DataFrame, taken: Container[str] = ()) -> None:
-        """A name in `taken` is a column in its own right, and never stands in for another."""
-        self.frame, self.names = frame, _names(frame.columns)
-        self._exact: dict[str, list[int]] = {}
-        self._any_style: dict[str, list[int]] = {}
-        for position, name in enumerate(self.names):
-            self._exact.setdefault(name, []).append(position)
-            if name not in taken:
-                self._any_style.setdefault(_plain(name), []).append(position)
-
-    def _positions(self, name: str) -> list[int]:
-        return self._exact.get(name) or self._any_style.get(_plain(name), [])
-
-    def resolve(self, name: str, argument: str) -> str:
-        """The table's own spelling of a name that the user passed in `argument`."""
-        if positions := self._positions(name):
-            return self.names[positions[0]]
-        raise ValueError(f"{argument} names the column {name!r}, but the table has only {self.names}.")
-
-    def series(self, name: str) -> Any:
-        positions = self._positions(name)
-        if not positions:
-            raise ValueError(
-                f"Column {name!r} was there in fit but is missing now; the columns are {self.names}. "
-                "Add it, with None where the value is unknown."
-            )
-        if len(positions) > 1:
-            raise ValueError(f"Column {name!r} appears {len(positions)} times. Rename or remove the others.")
-        return self.frame.iloc[:, positions[0]]

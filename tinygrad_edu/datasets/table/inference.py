@@ -5,9 +5,10 @@ from collections import Counter
 
 import numpy as np
 
-from . import dates, numbers
+from . import dates
 from .cells import Cells
 from .columns import YES_NO, Category, Column, Date, Number, Quantity, label
+from .lookalikes import holds_numbers
 
 COMMON_CATEGORIES = 200  # the most that a column gets unasked
 MAX_CATEGORIES = 10_000  # the most that it gets at all
@@ -52,7 +53,7 @@ def _fit(cells: Cells) -> Column | str:
     name = name_as_words(cells.name)
     if is_yes_no(cells):
         return _categories(cells, name)
-    if cells.values.dtype == object and not cells.mostly(numbers.is_number):
+    if cells.values.dtype == object and not holds_numbers(cells):
         return Date.fit(cells) if cells.mostly(dates.is_date) else _categories(cells, name)
     if is_code(cells, name):
         return _categories(cells, name)

@@ -32,9 +32,9 @@ _NUMBER = re.compile(
 
 
 def _digits_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
-    """Whole digits, in threes or in India's twos and a three, then perhaps a fraction."""
-    mark = f"[{thousands}'’ ]"
-    return re.compile(rf"(?:0*|(?P<grouped>0{{1,3}}(?:{mark}000)+|00?(?:,00)+,000))(?:[{decimal}]0*)?")
+    """Whole digits, in threes with one kind of mark or in India's twos and a three, then any fraction."""
+    threes = rf"0{{1,3}}(?P<mark>[{thousands}'’ ])000(?:(?P=mark)000)*"
+    return re.compile(rf"(?:0*|(?P<grouped>{threes}|00?(?:,00)+,000))(?:[{decimal}]0*)?")
 
 
 _DIGITS = {".": _digits_pattern(".", ","), ",": _digits_pattern(",", ".")}
@@ -49,7 +49,7 @@ class Readings(NamedTuple):
 
 
 def is_number(texts: list[str]) -> Array:
-    point, comma, _ = _read_texts(texts)
+    point, comma, _ = read_texts(texts)
     return np.asarray(~np.isnan(point) | ~np.isnan(comma))
 
 
@@ -57,7 +57,7 @@ def learn(cells: Cells) -> tuple[Array, str, str | None]:
     """A column's numbers, its unit or currency (or ""), and its decimal mark if a cell depends on one."""
     read = _readings(cells)
     rows = Counter(np.repeat(read.units, cells.counts).tolist())
-    if any(map(_is_money, rows)):  # a currency may be written only now and then
+    if any(map(is_money, rows)):  # a currency may be written only now and then
         del rows[""]
     unit = rows.most_common(1)[0][0]
     decimal = _learn_decimal(cells, read, unit)
@@ -93,7 +93,7 @@ def _readings(cells: Cells) -> Readings:
     point, comma = np.empty((2, len(typed)))
     units = np.full(len(typed), "", dtype=object)
     point[~typed] = comma[~typed] = cells.values[~typed]
-    point[typed], comma[typed], units[typed] = _read_texts(cells.values[typed].tolist())
+    point[typed], comma[typed], units[typed] = read_texts(cells.values[typed].tolist())
     if (stray := ~np.isfinite(point) & ~np.isfinite(comma)).any():
         raise cells.stray(stray, "finite numbers")
     return Readings(point, comma, units)
@@ -150,7 +150,7 @@ def _check_evidence(cells: Cells, read: Readings, unit: str, decimal: str, telli
 def _check_units(cells: Cells, read: Readings, unit: str) -> None:
     allowed = {unit}
     if not unit:
-        allowed |= set(filter(_is_money, set(read.units)))
+        allowed |= set(filter(is_money, set(read.units)))
     elif unit not in ("%", "m"):  # beside 12%, is 0.5 half a percent? Beside 900, is 1.2m a million?
         allowed.add("")
     wrong = ~np.isin(read.units, list(allowed)) & (read.point != 0)
@@ -169,16 +169,16 @@ def _two_ways(cells: Cells, where: Array) -> ValueError:
     )
 
 
-def _is_money(unit: str) -> bool:
+def is_money(unit: str) -> bool:
     return re.fullmatch(_CURRENCY, unit) is not None
 
 
 def _dots_group_thousands(unit: str) -> bool:
     """1.200 € is twelve hundred, but $3.459 may well be the price of fuel."""
-    return _is_money(unit) and unit not in ("$", "£")
+    return is_money(unit) and unit not in ("$", "£")
 
 
-def _read_texts(texts: list[str]) -> Readings:
+def read_texts(texts: list[str]) -> Readings:
     point, comma = np.full((2, len(texts)), np.nan)
     units = np.full(len(texts), "", dtype=object)
     for shape, where, group in by_shape(texts):

@@ -2,20 +2,24 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from ..common import Array, require
 from . import dates, numbers
-from .cells import MISSING, Cells, tidy
+from .cells import MISSING, Cells, as_texts, tidy
 from .inference import is_code, is_yes_no, labels, name_as_words
+from .lookalikes import check_for_codes, holds_numbers
 
 FEW = 10  # whole numbers with no more values than this are classes, if they repeat
 _CLASS_NAME = re.compile(r"(.* )?(class|label|category|type)")
 
 
-def read_target(column: Any, *, classes: bool | None = None) -> tuple[Array, list[str] | None]:
+def read_target(
+    column: Any, *, classes: bool | None = None, missing: Iterable[Any] | None = None
+) -> tuple[Array, list[str] | None]:
     """Read a table's target column: `y, names = read_target(table["price"])`.
 
     y is float64 `(n,)`, and NaN where the target is missing. It holds the quantities if `names` is `None`,
@@ -23,24 +27,26 @@ def read_target(column: Any, *, classes: bool | None = None) -> tuple[Array, lis
     that `None` can be a class, as can `-` beside `+`.
 
     Text is classes. So are two numbers, a few whole numbers that repeat, and whole numbers under a name
-    like `label` or `DeptID`. `classes=True` or `False` overrules that.
+    like `label` or `DeptID`. `classes=True` or `False` overrules that. `missing` lists codes for an
+    empty cell, such as [-200].
     """
     series = require("pandas").Series(column)
     name = "target" if series.name is None else tidy(series.name)
-    cells = Cells(name, series)
+    cells = Cells(name, series, as_texts(missing))
     if not len(cells.values):
         raise cells.error("is empty, so there is nothing to learn.", "Fill it in, or choose another.")
-    numeric = cells.mostly(numbers.is_number) and not is_yes_no(cells)
+    numeric = holds_numbers(cells) and not is_yes_no(cells)
     if not (numeric or classes) and cells.mostly(dates.is_date):
         raise cells.error("holds dates.", "Predict a number instead, such as the days since some start.")
     if classes or (classes is None and not numeric):
         answers = {"none", "-"} if "+" in cells.texts else {"none"}
-        cells = Cells(name, series, MISSING - answers)
+        cells = Cells(name, series, cells.missing, MISSING - answers)
         return _numbered(cells, np.array(labels(cells), dtype=object))
 
     values, unit, _ = numbers.learn(cells)
     if values.min() == values.max():
         raise _constant(cells)
+    check_for_codes(cells, values)
     if classes is None and not unit and _are_labels(cells, values):
         return _numbered(cells, values)
     return cells.spread(values, np.nan), None
