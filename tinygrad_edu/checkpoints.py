@@ -18,6 +18,7 @@ import numpy as np
 
 from .engine import Array, Value, peek, random
 from .nn import Module
+from .nn.state import Mismatch
 from .optim import Optimizer
 
 VERSION = 2  # version 1 had no checksum
@@ -59,29 +60,31 @@ def save(path: FilePath, model: Module, optimizer: Optimizer | None = None, meta
     _replace(Path(path), content.replace(_BLANK.encode(), hashlib.sha256(content).hexdigest().encode(), 1))
 
 
-def load(path: FilePath, model: Module, optimizer: Optimizer | None = None) -> None:
+def load(
+    path: FilePath, model: Module, optimizer: Optimizer | None = None, *, strict: bool = True
+) -> Mismatch:
     """Fill `model` from a file written by `save`, or from PyTorch's safetensors file of the same model.
 
     With `optimizer`, also restore it and the random state, to resume training. If anything in the file
-    does not fit, nothing changes.
+    does not fit, nothing changes. With `strict=False`, keys that only the model or only the file has are
+    passed over, and returned.
     """
     _check_arguments("load", path, model, optimizer)
     with _opened(path) as (tensors, header):
-        weights = {key: _array(key, x) for key, x in tensors.items() if not key.startswith(_OPTIMIZER)}
-        weights = _with_tied_keys(model, weights)
+        weights = _weights(model, tensors)
         if optimizer is None:
-            model.load_state_dict(weights)
-            return
+            return model.load_state_dict(weights, strict)
         state = _optimizer_state(header, tensors, _identity(optimizer, model))
         weights_before, random_before = model.state_dict(), random.get_state()
         try:  # each of the three checks before it changes anything; this makes them one step
             random.set_state(header["random"])
-            model.load_state_dict(weights)
+            mismatch = model.load_state_dict(weights, strict)
             optimizer.load_state_dict(state)
         except BaseException:
             random.set_state(random_before)
             model.load_state_dict(weights_before)
             raise
+        return mismatch
 
 
 def load_metadata(path: FilePath) -> Any:
@@ -219,16 +222,22 @@ def _checked_header(content: bytes) -> dict[str, Any]:
 
 def _array(key: str, tensor: dict[str, Any]) -> Array:
     dtype = tensor["dtype"]
+    if dtype == "BF16":  # the upper half of a float32
+        bits = np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16
+        return bits.view(np.float32).reshape(tensor["shape"])
     if dtype not in _DTYPES:
         raise ValueError(f"{key!r} is of type {dtype}, which is not supported. Convert the model to float32.")
     return np.frombuffer(tensor["data"], _DTYPES[dtype]).reshape(tensor["shape"])
 
 
-def _with_tied_keys(model: Module, weights: dict[str, Array]) -> dict[str, Array]:
-    """PyTorch's files hold tied weights under only one of their keys."""
+def _weights(model: Module, tensors: dict[str, Any]) -> dict[str, Any]:
+    """The file's state dict. What the model has no key for is only named, so its type does not matter."""
     values = model.state_values()
-    stored = {value: weights[key] for key, value in values.items() if key in weights}
-    return {key: stored[value] for key, value in values.items() if value in stored} | weights
+    weights = {key: _array(key, tensor) for key, tensor in tensors.items() if key in values}
+    # PyTorch's files hold tied weights under only one of their keys.
+    stored = {values[key]: array for key, array in weights.items()}
+    tied = {key: stored[value] for key, value in values.items() if value in stored}
+    return dict.fromkeys(key for key in tensors if not key.startswith(_OPTIMIZER)) | tied | weights
 
 
 def _optimizer_state(header: dict[str, Any], tensors: dict[str, Any], expected: dict[str, Any]) -> Any:

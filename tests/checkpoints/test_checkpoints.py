@@ -302,3 +302,27 @@ def test_fit_resumes_bit_for_bit(path, compile):
     resumed = build(1)
     tg.load(path, *resumed[:2])
     assert_equal(fit(*resumed, 3), expected)
+
+
+def test_without_strict_unmatched_keys_are_passed_over_and_returned(path):
+    saved, model = nn.MLP(2, [3, 1]), nn.Sequential(nn.Linear(2, 3), nn.Linear(3, 5))
+    tg.save(path, saved, optim.Adam(saved.parameters()))
+    with pytest.raises(ValueError, match=r"'1\.weight' is missing"):
+        tg.load(path, model)
+    expected = model.state_dict() | {key: saved.state_dict()[key] for key in ("0.weight", "0.bias")}
+    assert tg.load(path, model, strict=False) == (["1.weight", "1.bias"], ["2.bias", "2.weight"])
+    assert_equal(model.state_dict(), expected)
+    with pytest.raises(ValueError, match="shape"):
+        tg.load(path, nn.MLP(2, [3, 4]), strict=False)
+
+
+def test_bfloat16_loads_and_a_type_that_is_passed_over_does_not_matter(path):
+    header = {
+        "weight": {"dtype": "BF16", "shape": [1, 3], "data_offsets": [0, 6]},
+        "other": {"dtype": "F8_E5M2", "shape": [1], "data_offsets": [6, 7]},
+    }
+    text = json.dumps(header).encode()
+    path.write_bytes(len(text).to_bytes(8, "little") + text + bytes.fromhex("803f 20c0 007f 00"))
+    model = nn.Linear(3, 1, bias=False)
+    assert tg.load(path, model, strict=False).unexpected_keys == ["other"]
+    assert model.weight.data.tolist() == [[1, -2.5, 2.0**127]]

@@ -49,11 +49,18 @@ def test_tied_weights_go_both_ways(tmp_path):
     assert torch.equal(again[1].weight, theirs[0].weight)
 
 
-def test_pickles_and_bfloat16_are_refused_with_advice(tmp_path):
+def test_pickles_and_8_bit_floats_are_refused_with_advice(tmp_path):
     theirs = torch.nn.Linear(2, 3)
     torch.save(theirs.state_dict(), tmp_path / "m.pt")
     with pytest.raises(ValueError, match=r"m\.pt.*save_model"):
         tg.load(tmp_path / "m.pt", nn.Linear(2, 3))
-    files.save_model(theirs.bfloat16(), tmp_path / "m")
-    with pytest.raises(ValueError, match=r"BF16.*float32"):
+    files.save_model(theirs.to(torch.float8_e5m2), tmp_path / "m")
+    with pytest.raises(ValueError, match=r"F8_E5M2.*float32"):
         tg.load(tmp_path / "m", nn.Linear(2, 3))
+
+
+def test_bfloat16_loads_exactly(tmp_path):
+    ours, theirs = nn.Linear(20, 3), torch.nn.Linear(20, 3).bfloat16()
+    files.save_model(theirs, tmp_path / "m")
+    tg.load(tmp_path / "m", ours)
+    assert_equal(ours.state_dict(), {key: x.float().numpy() for key, x in theirs.state_dict().items()})
