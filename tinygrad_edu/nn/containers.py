@@ -40,18 +40,19 @@ class Sequential(Module):
             x = layer(x)
         return x
 
-    def _named_layers(self) -> list[Named]:
+    def named_layers(self) -> list[Named]:
+        """The layers in order, each with its name or its number."""
         return [(self._names[i] if i < len(self._names) else str(i), x) for i, x in enumerate(self.layers)]
 
     def _attributes(self) -> Iterable[Named]:
-        return self._named_layers() + [(name, x) for name, x in vars(self).items() if name != "layers"]
+        return self.named_layers() + [(name, x) for name, x in vars(self).items() if name != "layers"]
 
     def __getitem__(self, index: int | slice | str) -> Any:
         if isinstance(index, slice):
-            part = Sequential(dict(self._named_layers()[index]))
+            part = Sequential(dict(self.named_layers()[index]))
             part.training = self.training
             return part
-        return dict(self._named_layers())[index] if isinstance(index, str) else self.layers[index]
+        return dict(self.named_layers())[index] if isinstance(index, str) else self.layers[index]
 
     def __setitem__(self, index: int, layer: Layer) -> None:
         self.layers[index] = _checked(layer)

@@ -111,7 +111,7 @@ def of_structure(
 def _parts(module: Any) -> list[tuple[str, Any]]:
     """A module's children. A Sequential's may be plain functions, and may come twice."""
     if isinstance(module, nn.Sequential):
-        return module._named_layers()
+        return module.named_layers()
     return module.named_children() if isinstance(module, nn.Module) else []
 
 

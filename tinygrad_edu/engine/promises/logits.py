@@ -25,7 +25,7 @@ class KnowsItsLogits(SafeBuffers):
 
 
 def origin_of(op: Op, inputs: tuple[KnowsItsLogits, ...], options: Options, out: Array) -> Node[Any] | None:
-    """For an op that is invertible, or whose first input has an origin. It holds no graph behind the logits."""
+    """For an op that is invertible, or whose first input has an origin. It ends at the logits."""
     if op.invertible or op in REARRANGING:
         behind = () if op.invertible else inputs[:1]
         return Node(op, behind, (out, *[x.frozen() for x in inputs]), options, None)
