@@ -37,6 +37,7 @@ def masked(p, t):
 
 CASES = {
     "class weights": (plain, functools.partial(F.cross_entropy, weight=[1.0, 9, 3]), LABELS),
+    "mean": (plain, nn.CrossEntropyLoss(), LABELS),
     "ignored labels": (plain, F.cross_entropy, PADDED),
     "a mask of one's own": (plain, masked, PADDED),
     "sum": (plain, nn.MSELoss(reduction="sum"), X**2),

@@ -140,7 +140,8 @@ class Optimizer:
     def _read_state(self, p: Value, names: tuple[str, ...]) -> State:
         """Those buffers of `p`, converted if `astype` has changed its dtype, and what `update` added."""
         kept, dtype = self.state[p], working_dtype(p)
-        state = _State(p)
+        state = _State()
+        state.p = p
         if len(kept) > len(self.buffers):
             state.update((name, read(x)) for name, x in kept.items() if name not in self.buffers)
         for name in names:
@@ -249,8 +250,8 @@ def _zeros(name: str, p: Value) -> Array:
 class _State(dict[str, Array]):
     """What a rule has not stored yet reads as zeros."""
 
-    def __init__(self, p: Value) -> None:
-        self.p = p
+    __slots__ = ("p",)
+    p: Value
 
     def __missing__(self, name: str) -> Array:
         return _zeros(name, self.p)

@@ -24,6 +24,7 @@ class Trainer:
         self.steps, self.data, self.size, self.history = steps, data, size, history
         self.rows = np.arange(len(data[0]))
         self.starts = self.rows[::size]
+        self.shares = np.diff(self.starts, append=len(self.rows)) / len(self.rows)
         self.shuffle = shuffle and size < len(self.rows)
         self.pacer = Pacer(bar.advance)
 
@@ -60,8 +61,10 @@ class Trainer:
 
     def _note(self, losses: NDArray) -> None:
         """`losses` has a row for each epoch, with NaN for a batch that was passed over."""
-        sizes = np.where(np.isnan(losses), 0, np.diff(self.starts, append=len(self.rows)))
-        self.history.loss += np.nansum(losses * (sizes / sizes.sum(axis=1, keepdims=True)), axis=1).tolist()
+        means = (losses * self.shares).sum(axis=1)
+        if np.isnan(means).any():
+            means = np.nan_to_num(losses) @ self.shares / (~np.isnan(losses) @ self.shares)
+        self.history.loss += means.tolist()
         self.history.min_loss += np.fmin.reduce(losses, axis=1).tolist()
         self.history.max_loss += np.fmax.reduce(losses, axis=1).tolist()
 

@@ -16,9 +16,11 @@ from typing import Any
 
 import numpy as np
 
+from .. import nn
 from ..compiler import Sweep
 from ..engine import Listener, Value, as_value, setting
 from ..engine.tree import leaves, with_leaves
+from ..nn import functional as F
 from .data import NDArray
 from .steps import Steps
 
@@ -34,6 +36,8 @@ class ValidationLoss:
         if len(x) > max(3 * size, 4):
             self.size = max(size, MOST_NUMBERS // (3 * self._numbers_per_row()))
         self.weights: NDArray | None = None  # of the parts, as last found
+        if _is_mean_of_rows(steps.loss, y):  # which spares the search, though not the test
+            self.weights = np.diff(np.arange(0, len(x), self.size), append=len(x))
         self.decomposes = True
 
     def __call__(self) -> float:
@@ -118,6 +122,15 @@ class _Counter(Listener):
 
     def op(self, op: Any, inputs: Any, options: Any, result: Value) -> None:
         self.numbers += result.size
+
+
+def _is_mean_of_rows(loss: Any, y: NDArray) -> bool:
+    """Whether this is one of our own losses, with no options and no ignored labels."""
+    if type(loss).__module__ == nn.MSELoss.__module__ and not loss.options:
+        loss = loss.function
+    if loss in (F.cross_entropy, F.nll_loss):
+        return bool(y.min() >= 0)
+    return loss in (F.mse_loss, F.l1_loss, F.binary_cross_entropy, F.binary_cross_entropy_with_logits)
 
 
 def _joined(pieces: tuple[Any, ...]) -> Any:
