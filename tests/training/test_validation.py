@@ -83,6 +83,14 @@ def test_a_loss_may_read_what_forward_left_behind(monkeypatch):
     assert history.val_loss[-1] == pytest.approx(loss(model(X), X).item(), rel=1e-9)
 
 
+@pytest.mark.parametrize("rows", [8, 40])
+def test_a_model_may_take_only_whole_batches(rows):
+    model, x = Net(lambda net, out: out.reshape(4, 3)), X[:rows]
+    options = {"batch_size": 4, "validation": (x, x), "compile": False}
+    history = fit(model, optim.SGD(model.parameters(), lr=0.01), x, x, **options)
+    assert history.val_loss[-1] == pytest.approx(F.mse_loss(model.layer(x), x).item(), rel=1e-9)
+
+
 @both_ways
 def test_class_weights_count_across_batches(compile):
     w, x, y = Value(1.0), np.array([[2.0, 0]] * 4), np.array([0, 0, 1, 1])

@@ -33,16 +33,26 @@ class ValidationLoss:
     def __init__(self, steps: Steps, x: NDArray, y: NDArray, size: int, is_long: bool) -> None:
         self.steps, self.x, self.y, self.size = steps, x, y, size
         self.at_once = steps.compiled_evaluate if is_long else steps.evaluate  # a short run does not repay it
-        if len(x) > max(3 * size, 4):
-            self.size = max(size, MOST_NUMBERS // (3 * self._numbers_per_row()))
+        self.batch_size, self.decomposes = size, True
         self.weights: NDArray | None = None  # of the parts, as last found
+        if len(x) > max(3 * size, 4):
+            with suppress(ValueError):  # it does not take so few rows
+                self.size = max(size, MOST_NUMBERS // (3 * self._numbers_per_row()))
         if _is_mean_of_rows(steps.loss, y):  # which spares the search, though not the test
             self.weights = np.diff(np.arange(0, len(x), self.size), append=len(x))
-        self.decomposes = True
 
     def __call__(self) -> float:
-        if len(self.x) <= 3 * self.size:
-            return float(self.at_once(self.x, self.y).item())
+        with suppress(ValueError):
+            return (
+                float(self.at_once(self.x, self.y).item())
+                if len(self.x) <= 3 * self.size
+                else self._in_parts()
+            )
+        # A model may have its batch size written into it. Any other mistake will be raised again.
+        self.size, self.weights = self.batch_size, None
+        return float(self._gathered(*range(-(-len(self.x) // self.size))).item())
+
+    def _in_parts(self) -> float:
         sweep = Sweep(self.steps.compiled_evaluate, self.x, self.y, self.size, 1, None)
         sweep.run(sweep.per_epoch)
         losses = sweep.results
