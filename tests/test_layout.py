@@ -1,4 +1,4 @@
-"""What import-linter cannot see: no package reads another's private names, in code or in code that it writes."""
+"""What import-linter cannot see: no package reads another's private names, even in generated code."""
 
 import ast
 import re
@@ -19,9 +19,8 @@ def defined_in(tree):
             yield node.name
         elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
             yield node.id
-        elif isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store):
-            if getattr(node.value, "id", None) == "self":
-                yield node.attr
+        elif isinstance(node, ast.Attribute) and ast.unparse(node).startswith("self."):
+            yield from [node.attr] * isinstance(node.ctx, ast.Store)
 
 
 def used_in(tree):

@@ -21,6 +21,9 @@ def test_the_core_runs_with_no_other_file():
     slopes = 1 - np.tanh([2, 3]) ** 2
     assert_allclose(x.grad, slopes)
     assert_allclose(w.grad, slopes @ [2, 4])
+    w.data, w.grad = w.data + 1, None
+    (np.array([1.0, 2.0]) * w * w).backward()
+    assert w.grad == 9
 
 
 def test_a_node_is_a_read_only_record():

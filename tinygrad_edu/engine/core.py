@@ -4,12 +4,14 @@
     y = x * x + x
     y.backward()
     x.grad  # 2x + 1 = 7
+    x.data, x.grad = x.data - 0.1 * x.grad, None  # one step downhill, and ready for the next
 
 An `Op` is a function with its derivatives. Calling one on `Value`s computes a new Value, whose `Node` says
 how it was made. `backward` follows those nodes from the result to the leaves, by the chain rule.
 Throughout, L is the number being differentiated, usually a loss, and the *gradient* of v is ∂L/∂v.
 
-`tg.Value` is a subclass of the Value here. It adds the other ops, and checks on what goes in and out.
+The only ops here are + and *. `tg.Value` is a subclass of the Value here: it adds the other ops, and checks
+what goes in and out.
 """
 
 from __future__ import annotations
@@ -34,14 +36,15 @@ class Op:
 
     `forward(*inputs, **options)` works on arrays. A derivative `(grad, out, *inputs, **options)` turns the
     output's gradient, `grad`, into its input's. Give `None` for an input to which no gradient flows.
+    A `variadic` op takes any number of inputs, and its one derivative returns a list, one entry for each.
+
+    Backpropagation needs none of the other keywords, so skip them for now. They are for other tools:
 
     Args:
-        variadic: the op takes any number of inputs, and its one derivative returns a list, one entry each.
-        kind: for tools that follow single elements: "elementwise", "moves" if elements are only rearranged,
-            or "selects" if some are also discarded.
-        composite: for the compiler: `forward` is written in operators and NumPy functions, so look inside.
-        invertible: for losses: one may want this op's input in place of its output, as of a sigmoid.
-        symbol: for drawings: a short name.
+        kind: "elementwise"; "moves" if elements are only rearranged; "selects" if some are also discarded.
+        composite: `forward` is written in operators and NumPy functions, so `jit` can look inside.
+        invertible: the output remembers its input even under `no_grad`, as a sigmoid's does for the log loss.
+        symbol: a short name for drawings.
     """
 
     def __init__(
@@ -66,7 +69,7 @@ class Op:
         return self.forward(*inputs, **options)
 
     def derivative(self, index: int) -> Rule | None:
-        """The derivative for input number `index`. A last `None` covers any further inputs."""
+        """The derivative for input number `index`. A last `None` stands for all further inputs too."""
         if index < len(self.derivatives):
             return self.derivatives[index]
         if self.variadic or self.derivatives[-1] is None:
@@ -91,6 +94,7 @@ class Operand:
     """Something that takes charge when an op is called on it: a Value, or elsewhere a symbol in a formula."""
 
     __slots__ = ()
+    __array_priority__ = 1  # so that NumPy leaves `array * value` to `__rmul__`
 
     def apply(self, op: Op, operands: tuple[Any, ...], options: Options) -> Any:
         raise NotImplementedError
@@ -142,13 +146,21 @@ class Value(Operand):
         """The numbers."""
         return self._data
 
+    @data.setter
+    def data(self, new: Array) -> None:
+        self._data = new
+
     @property
     def grad(self) -> Array:
         """∂L/∂self, in the shape of the numbers. It reads as zero until a gradient arrives."""
         return np.zeros_like(self._data)[()] if self._grad is None else self._grad
 
+    @grad.setter
+    def grad(self, new: Array | None) -> None:
+        self._grad = new
+
     def frozen(self) -> Array:
-        """The numbers for a node to save, which must not change before the backward pass."""
+        """The numbers for a node to save. Here you must not write into them; `tg.Value` makes that safe."""
         return self._data
 
     # The forward pass
@@ -162,7 +174,7 @@ class Value(Operand):
     def result_of(cls, op: Op, inputs: tuple[Self, ...], options: Options, scope: Any = None) -> Self:
         """Run `op` forward, and link the result to its inputs if a gradient can flow to one of them."""
         arrays = [x.frozen() for x in inputs]
-        result = cls.__new__(cls)
+        result = cls.__new__(cls)  # not through `__init__`, which would copy the numbers
         result._hold(op.forward(*arrays, **options))
         for index, x in enumerate(inputs):
             if x.requires_grad and op.derivative(index):
@@ -174,21 +186,22 @@ class Value(Operand):
     # The backward pass
 
     def backward(self, gradient: Any = None) -> None:
-        """Give every Value behind this one its `.grad`. Unless told its `gradient`, this Value is L."""
+        """Give every Value behind this one its `.grad`. This Value is L, unless an array gives ∂L/∂self."""
         seed = np.ones_like(self._data) if gradient is None else gradient  # ∂L/∂L = 1
         for value, grad in self._gradients(seed).items():
             value._receive(grad)
 
     def _gradients(self, seed: Array) -> dict[Self, Array]:
-        return walk(ancestors(self), {self: seed})
+        return walk(ancestors(self), {self: seed})  # `tg.Value` passes a more careful `step` here
 
     def _receive(self, grad: Array) -> None:
-        """A leaf adds up the gradients of several passes, as over several batches, until it is cleared."""
-        self._grad = grad if self.node or self._grad is None else self._grad + grad
+        if self.node is None and self._grad is not None:
+            grad = self._grad + grad  # a leaf adds up several passes, until its `.grad` is set to `None`
+        self._grad = grad
 
 
 def ancestors(*roots: V, since: int = -1) -> list[V]:
-    """The roots, and the Values behind them that want a gradient and were born after `since`.
+    """The roots, and the Values behind them that want a gradient. `since` leaves out those born earlier.
 
     They come youngest first, which puts each before its inputs: a topological order.
     """
@@ -209,7 +222,7 @@ Step = Callable[[Any, Array, set[Any]], Parts]  # `chain_rule`, or something wra
 def chain_rule(value: V, grad: Array, wanted: set[V], saved: tuple[Array, ...] | None = None) -> Parts:
     """From the gradient of `value`, each wanted input's part: ∂L/∂value · ∂value/∂input.
 
-    Pass Values as `saved`, and the derivatives build a graph of their own: that gives second derivatives.
+    `tg.grad` passes Values as `saved`. The derivatives then build a graph too, for second derivatives.
     """
     assert value.node
     op, inputs, arrays, options, _ = value.node
@@ -241,9 +254,12 @@ def walk(values: list[V], gradients: dict[V, Array], step: Step = chain_rule) ->
 
 
 def unbroadcast(part: Array, like: Array, sum: Rule = np.sum) -> Array:
-    """`part` in the shape and dtype of `like`. To broadcast is to use several times, so the parts add up."""
+    """`part` in the shape and dtype of `like`. To broadcast is to use several times, so the parts add up.
+
+    A bias (3,) that was added to 5 rows gets a part (5, 3), which is summed over its first axis.
+    """
     if part.shape != like.shape:
-        stretched = (1,) * (part.ndim - like.ndim) + like.shape
-        axes = tuple(axis for axis, n in enumerate(part.shape) if n != stretched[axis])
+        padded = (1,) * (part.ndim - like.ndim) + like.shape  # (1, 3)
+        axes = tuple(axis for axis, n in enumerate(part.shape) if n != padded[axis])
         part = sum(part, axis=axes, keepdims=True).reshape(like.shape)[()]
     return part if part.dtype == like.dtype else part.astype(like.dtype)

@@ -122,7 +122,7 @@ class SafeBuffers(core.Value, ArrayMethods):
         if thread.state.listeners and isinstance(stand_in := read_grad(self), core.Value):
             return stand_in
         if not self._data.ndim:
-            return super().grad[()]
+            return self.dtype.type(0) if self._grad is None else self._grad[()]
         if self._grad is None:
             self._grad, self.grad_use = np.zeros(self.shape, self.dtype).view(_Blank), FRESH
         self._grad = _handed(self._grad)
