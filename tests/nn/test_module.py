@@ -78,6 +78,8 @@ def test_a_parameter_is_not_replaced_by_a_computed_one():
     with pytest.raises(ValueError, match="never be trained"):
         layer.bias = Value(np.ones(2)) * 0.01
     assert len(layer.parameters()) == 2
+    with pytest.raises(ValueError, match="never be trained"):
+        dataclasses.make_dataclass("Net", ["w"], bases=(nn.Module,))(Value(1.0) * 0.01)
 
 
 def test_results_may_be_stored_and_a_module_may_be_built_inside_grad():

@@ -31,7 +31,9 @@ def check_replacement(module: Any, name: str, new: Value) -> None:
     """Refuse to replace a parameter with the result of arithmetic on a single Value."""
     old = vars(module).get(name)
     was_parameter = isinstance(old, Value) and old.requires_grad and not old.op
-    if was_parameter and thread.state.scope is None and sum(x.requires_grad for x in _sources(new)) == 1:
+    in_dataclass_init = name not in vars(module) and name in getattr(module, "__dataclass_fields__", ())
+    is_weight = (was_parameter or in_dataclass_init) and thread.state.scope is None
+    if is_weight and sum(x.requires_grad for x in _sources(new)) == 1:
         raise _never_trained(module, name)
 
 

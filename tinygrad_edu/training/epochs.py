@@ -25,6 +25,7 @@ class Trainer:
         self.rows = np.arange(len(data[0]))
         self.starts = self.rows[::size]
         self.shares = np.diff(self.starts, append=len(self.rows)) / len(self.rows)
+        self._counting = 0  # the start of a batch that was last found to have a loss
         self.shuffle = shuffle and size < len(self.rows)
         self.pacer = Pacer(bar.advance)
 
@@ -79,8 +80,9 @@ class Trainer:
 
         if not np.isnan(loss(rows)):
             return False
-        for start in self.starts:
+        for start in (self._counting, *self.starts):
             if np.isfinite(alone := loss(others := self.rows[start : start + self.size])):
+                self._counting = start
                 return bool(np.isclose(loss(np.concatenate([rows, others])), alone))
         return False
 
