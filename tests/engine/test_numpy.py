@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_edu as tg
@@ -252,3 +253,11 @@ def test_a_transpose_of_a_matrix_with_two_readings_is_refused(axes):
 def test_transpose_of_two_axes_among_more_swaps_them(axes):
     x = np.arange(24.0).reshape(2, 3, 4)
     assert_array_equal(Value(x).transpose(*axes).numpy(), x.swapaxes(*axes), strict=True)
+
+
+@pytest.mark.parametrize(
+    "name", ["scipy.special.cbrt", "scipy.special.j0", "np.linalg.eig", "np.fft.fft", "np.hypot.reduce"]
+)
+def test_a_function_with_no_derivative_is_named_truly(name):
+    with pytest.raises(TypeError, match=rf"^{name}, which has no derivative"):
+        eval(name, {"np": np, "scipy": scipy})(Value(np.eye(2)))

@@ -6,11 +6,11 @@ from typing import Any
 
 from . import core
 from .core import Array, Parts, Step, V, chain_rule, unbroadcast
-from .listeners import recall
+from .listeners import Listener, recall
 from .modes import deriving, thread
 from .ops import elementwise, reductions
 from .ops.shortcuts import LONG_SUM
-from .promises.discards import without_discards
+from .promises.discards import Discards, Effort
 from .promises.logits import SHORT_CUTS, with_short_cuts
 
 
@@ -23,7 +23,21 @@ def walk(
     With `on_values` the gradients have a graph of their own. With `picked`, elements whose seed is zero count
     as discarded. No `.grad` is touched.
     """
+    # A gradient that will be differentiated may meet its NaN only then, too late for a second try.
+    effort = Effort.FAR if on_values else Effort.QUICK
+    for listener in thread.state.listeners:
+        if type(listener).flow is not Listener.flow:  # it must be told of each part once only
+            effort = Effort.THOROUGH
+    gradients = _walk(values, seeds, on_values, picked, effort)
+    return gradients or _walk(values, seeds, on_values, picked, Effort.THOROUGH)
+
+
+def _walk(
+    values: list[V], seeds: dict[V, Array], on_values: bool, picked: bool, effort: Effort
+) -> dict[V, Array]:
+    """One try. It gives nothing if discards need more effort: see promises/discards.py."""
     gradients: dict[Any, Array] = dict(seeds)
+    discards = None
     listeners, inner = thread.state.listeners, [value for value in values if value.node]
     ops = {node.op for value in inner if (node := value.node)}
     saved_by = saved_values if on_values else recall
@@ -31,15 +45,16 @@ def walk(
     if not ops.isdisjoint(SHORT_CUTS):
         step = with_short_cuts(step, inner, seeds, saved_by)
     if picked or "selects" in [op.kind for op in ops]:
-        step = without_discards(step, gradients, picked)
+        step = discards = Discards(step, gradients, saved_by, effort, picked)
     if listeners or max([value._data.size for value in inner], default=0) > LONG_SUM:
         step = _announced(step, listeners)
-    if not listeners:
+    if not listeners and not discards:
         return core.walk(values, gradients, step)
     with ExitStack() as contexts:
         for listener in listeners:
             contexts.enter_context(listener.walking(values))
-        return core.walk(values, gradients, step)
+        core.walk(values, gradients, step)
+        return {} if discards and discards.leaked(values) else gradients
 
 
 def saved_values(value: Any) -> tuple[Any, ...]:

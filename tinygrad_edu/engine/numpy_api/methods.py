@@ -12,6 +12,7 @@ from ..ops import activations, elementwise, linalg, special
 from . import IMPLEMENTED, UnsupportedError, answer, constants, indexing, reductions, shapes, ufuncs
 from .pytorch_spellings import TENSOR_METHODS, advise, with_numpy_keywords
 from .reductions import Axis, axes_of
+from .registry import name_of
 
 
 def _unary(op: Op) -> Callable[[Any], Any]:
@@ -147,7 +148,7 @@ class ArrayMethods(Operand):
 
     def without_rule(self, function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
         """Answer a NumPy call that no op covers."""
-        raise TypeError(f"np.{function.__name__} is not supported here.")
+        raise TypeError(f"{name_of(function)} is not supported here.")
 
 
 advise(ArrayMethods, TENSOR_METHODS)

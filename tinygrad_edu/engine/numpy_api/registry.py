@@ -1,6 +1,7 @@
 """Which of NumPy's functions and ufuncs work on Values, and how."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -28,6 +29,17 @@ def implements(*numpy_functions: Any) -> Callable[[Function], Function]:
     return register
 
 
+def name_of(function: Any) -> str:
+    """`function` as its caller wrote it. A ufunc does not say whose it is, so the libraries are asked."""
+    name: str = function.__name__
+    if isinstance(owner := getattr(function, "__self__", None), np.ufunc):
+        return f"{name_of(owner)}.{name}"
+    for home in ("numpy", "numpy.linalg", "numpy.fft", "scipy.special"):
+        if getattr(sys.modules.get(home), name, None) is function:
+            return f"{home.replace('numpy', 'np')}.{name}"
+    return name
+
+
 def answer(function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
     """NumPy's `function` on Values. An argument that its implementation lacks is an `UnsupportedError`."""
     implementation = IMPLEMENTED[function]
@@ -39,7 +51,7 @@ def answer(function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
         try:
             inspect.signature(implementation).bind(*inputs, **options)
         except TypeError as mismatch:
-            raise UnsupportedError(f"np.{function.__name__} on Values: {mismatch}") from None
+            raise UnsupportedError(f"{name_of(function)} on Values: {mismatch}") from None
         raise
 
 

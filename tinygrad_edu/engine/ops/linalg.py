@@ -103,3 +103,5 @@ def _cholesky_derivative(grad: Array, out: Array, a: Array) -> Array:
 
 
 cholesky = Op("cholesky", np.linalg.cholesky, _cholesky_derivative)
+
+ON_MATRICES = {solve, inv, cofactors, det, log_abs_det, cholesky}  # each matrix of a batch is treated alone

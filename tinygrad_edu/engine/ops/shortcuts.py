@@ -27,6 +27,14 @@ def zeroed(x: Array, dropped: Array) -> Array:
     return x
 
 
+def has_nan(x: Array) -> Array:
+    """Whether a float array that is not empty holds a NaN. BLAS finds the sum of squares in a single call."""
+    if type(x) is not np.ndarray:
+        return (x != x).max()
+    squares = np.vdot(flat := x.ravel("K"), flat)
+    return squares != squares
+
+
 def column_sums(x: Array) -> Array:
     """`x.sum(0)` of a float matrix. NumPy would start its loop anew for each row, which BLAS does not."""
     if type(x) is not np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from ..core import Array, Options
 from ..listeners import peek
 from ..modes import thread
-from ..numpy_api import IMPLEMENTED
+from ..numpy_api import IMPLEMENTED, name_of
 from ..tree import tree_map
 from .buffers import SafeBuffers
 
@@ -85,7 +85,7 @@ class GuardedExits(SafeBuffers):
 
     def without_rule(self, function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
         """With no gradient at stake, NumPy can have the plain arrays."""
-        what = f"np.{function.__name__}" + "".join(f" with {name}=" for name in options if name == "out")
+        what = name_of(function) + "".join(f" with {name}=" for name in options if name == "out")
         if "out" in options:
             what += " (or `array += value`: write `array = array + value`)"
             targets = options["out"] if isinstance(options["out"], tuple) else (options["out"],)
@@ -98,5 +98,5 @@ class GuardedExits(SafeBuffers):
         )
         result = function(*arrays, **options)
         if result is None and inputs and isinstance(inputs[0], GuardedExits):  # it has only changed a copy
-            raise TypeError(f"np.{function.__name__} cannot write into a Value. Hand it the Value's .data.")
+            raise TypeError(f"{name_of(function)} cannot write into a Value. Hand it the Value's .data.")
         return result

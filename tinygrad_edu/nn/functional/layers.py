@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Op, Value, apply, as_value, where
+from ...engine.guesses import usually
 from ...engine.ops.shortcuts import column_sums
+from ...engine.promises.discards import PRODUCTS
 from ...engine.random import uniform
 from ..inputs import as_array, as_floats, as_indices, as_labels
 
@@ -22,6 +24,7 @@ _linear = Op(
     lambda grad, out, x, weight, bias: column_sums(grad) if x.ndim == 2 else grad,
     composite=True,
 )
+PRODUCTS.add(_linear)
 
 
 def linear(x: Any, weight: Any, bias: Any = None) -> Value:
@@ -112,7 +115,7 @@ def scaled_dot_product_attention(
 
     With `is_causal`, position i attends only to positions up to i. `attn_mask` broadcasts to (..., L, S):
     booleans say where attention is allowed, and floats are added to the scores. A query that may attend
-    to nothing gives zeros.
+    to nothing gives zeros. Keys and values that are masked (by False or −∞) count for nothing, even if NaN.
     """
     q, k, v = as_floats(query), as_floats(key), as_floats(value)
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
@@ -121,20 +124,30 @@ def scaled_dot_product_attention(
             f"but got {q.shape}, {k.shape} and {v.shape}."
         )
     scores = (q * (1 / math.sqrt(q.shape[-1]) if scale is None else scale)) @ k.mT
+    if attn_mask is not None:
+        scores = _masked(scores, as_value(as_array(attn_mask)))
     if is_causal:
         scores = where(np.tri(q.shape[-2], k.shape[-2], dtype=bool), scores, -np.inf)
-    weights = (
-        scores.softmax() if attn_mask is None else _masked_softmax(scores, as_value(as_array(attn_mask)))
-    )
-    return dropout(weights, dropout_p) @ v
+    weights = dropout(scores.softmax() if attn_mask is None else _softmax_or_zeros(scores), dropout_p)
+    if (attn_mask is None and not is_causal) or usually(np.isfinite(v.detach().sum())):
+        return weights @ v
+    # A weight of 0 does not keep out a masked NaN or infinity, so leave those out wherever none is seen.
+    finite = np.isfinite(v)
+    seen = (scores != -np.inf).astype(v.dtype) @ (~finite).astype(v.dtype)
+    return where(seen == 0, weights @ where(finite, v, 0), weights @ v)
 
 
-def _masked_softmax(scores: Value, mask: Array) -> Value:
+def _masked(scores: Value, mask: Array) -> Value:
     if mask.dtype.kind not in "bf":
         raise TypeError(
             "attn_mask must hold booleans (True where attention is allowed) or floats (added to the scores), "
             f"not {mask.dtype}. For ones and zeros, pass mask == 1."
         )
-    scores = where(mask, scores, -np.inf) if mask.dtype.kind == "b" else scores + mask
+    if mask.dtype.kind == "b":
+        return where(mask, scores, -np.inf)
+    return where(mask == -np.inf, -np.inf, scores + mask)  # the sum alone would let a NaN through
+
+
+def _softmax_or_zeros(scores: Value) -> Value:
     blind = scores.detach().max(-1, keepdims=True) == -np.inf  # there the softmax would be 0 / 0
     return where(blind, 0, where(blind, 0, scores).softmax())
