@@ -8,9 +8,9 @@ from .engine import Op, Value, concatenate, no_grad, seed, stack, where
 if TYPE_CHECKING:
     from . import datasets, metrics, nn, optim, testing, viz
     from .checkpoints import load, load_metadata, save
-    from .compiler import jit
+    from .compiler.jit import jit
     from .diagnosis import detect_anomaly, diagnose
-    from .engine.transforms import elementwise_grad, grad, hessian, jacobian, jvp, value_and_grad, vjp
+    from .engine.transforms import elementwise_grad, grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap
     from .training import History, fit, predict
     from .viz import backward_steps, draw, explain
 
@@ -19,7 +19,7 @@ __all__ = [
     "History", "Op", "Value", "backward_steps", "concatenate", "datasets", "detect_anomaly", "diagnose",
     "draw", "elementwise_grad", "explain", "fit", "grad", "hessian", "jacobian", "jit", "jvp", "load",
     "load_metadata", "metrics", "nn", "no_grad", "optim", "predict", "save", "seed", "stack", "testing",
-    "value_and_grad", "viz", "vjp", "where",
+    "value_and_grad", "viz", "vjp", "vmap", "where",
 ]  # fmt: skip
 
 # Everything above the engine is imported on first use, which keeps `import tinygrad_edu` quick.
@@ -27,7 +27,16 @@ _HOMES = {
     "checkpoints": ("load", "load_metadata", "save"),
     "compiler": ("jit",),
     "diagnosis": ("detect_anomaly", "diagnose"),
-    "engine.transforms": ("elementwise_grad", "grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"),
+    "engine.transforms": (
+        "elementwise_grad",
+        "grad",
+        "hessian",
+        "jacobian",
+        "jvp",
+        "value_and_grad",
+        "vjp",
+        "vmap",
+    ),
     "training": ("History", "fit", "predict"),
     "viz": ("backward_steps", "draw", "explain"),
 }

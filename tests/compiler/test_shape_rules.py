@@ -46,6 +46,7 @@ CALLS = {
         ([(3, 4, 5), ROWS, ROWS[:, None]], {"key": (ARRAY, slice(1, 3), ARRAY)}),
         ([(2, 3), MASK], {"key": (slice(None), ARRAY)}),
     ],
+    "scatter_all": [([(2,), (3,)], {"keys": ((0,), (..., 1)), "shape": (3, 2)})],
     "scatter": [([(4, 2), ROWS], {"key": (ARRAY,), "shape": (3, 2)})],
     "take": [([(3, 2), ROWS], {})],
     "put": [([(4, 2), ROWS], {"shape": (3, 2)})],

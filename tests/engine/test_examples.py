@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from examples import physics_informed
+from examples import many_seeds, physics_informed
 
 
 def test_curve_fit_finds_the_true_parameters_within_its_error_bars():
@@ -16,3 +16,8 @@ def test_curve_fit_finds_the_true_parameters_within_its_error_bars():
 
 def test_the_network_learns_the_spring_from_its_equation():
     assert physics_informed.main() < 0.02
+
+
+def test_xor_needs_two_hidden_neurons_and_is_easy_with_more():
+    solved = many_seeds.main()
+    assert solved[1] == 0 and 0 < solved[2] < 90 < solved[8]

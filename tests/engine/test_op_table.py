@@ -122,6 +122,7 @@ CALLS = {
     "det": (lambda op, a: op(a), SQUARE),
     "cofactors": (lambda op, a: op(a), SQUARE),
     "log_abs_det": (lambda op, a: op(invertible(a)), SQUARE),
+    "scatter_all": (lambda op, a, b: op(a, b, keys=((0,), (..., 1)), shape=(2, 2)), shaped("2, 2")),
     "cholesky": (lambda op, a: op(invertible(a)), SQUARE),
     "padding_idx": (lambda op, x: op(x, np.array([True, False])), shaped("n 2")),
     "hardtanh": (lambda op, x: op(x, low=-1.0, high=2.0), values()),

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 
+import tinygrad_edu as tg
 from tinygrad_edu.testing.strategies import broadcastable_values, expressions, shaped, values
 
 
@@ -53,7 +54,7 @@ def test_names_in_a_pattern_share_a_length():
 
 def test_a_program_prints_as_source_that_does_the_same():
     for program, *inputs in drawn(expressions(), 20):
-        namespace = {"np": np}
+        namespace = {"np": np, "tg": tg}
         exec(repr(program), namespace)
         assert namespace["program"](*inputs).tolist() == program(*inputs).tolist()
 

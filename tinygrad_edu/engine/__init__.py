@@ -12,12 +12,13 @@ from .numpy_api.ufuncs import where
 from .promises.buffers import as_numbers, assign, assign_grad, read, read_grad
 from .random import seed
 from .snapshot import Snapshot, trial_run
+from .trimming import lean
 from .value import Value, apply, as_value, node_of
 
 __all__ = [
     "Array", "Listener", "Node", "Op", "Options", "Rule", "Snapshot", "Value", "ancestors", "apply",
     "as_numbers", "as_value", "assign", "assign_grad", "births", "chain_rule",
-    "concatenate", "listening", "no_grad",
+    "concatenate", "lean", "listening", "no_grad",
     "node_of",
     "peek", "read", "read_grad", "recall", "seed", "setting", "stack", "thread", "trial_run", "walk", "where",
 ]  # fmt: skip

@@ -12,6 +12,7 @@ from .ops import elementwise, reductions
 from .ops.shortcuts import LONG_SUM
 from .promises.discards import Discards, Effort
 from .promises.logits import SHORT_CUTS, with_short_cuts
+from .slices import gathering_slices
 
 
 @deriving
@@ -24,16 +25,18 @@ def walk(
     as discarded. No `.grad` is touched.
     """
     # A gradient that will be differentiated may meet its NaN only then, too late for a second try.
-    effort = Effort.FAR if on_values else Effort.QUICK
-    for listener in thread.state.listeners:
-        if type(listener).flow is not Listener.flow:  # it must be told of each part once only
-            effort = Effort.THOROUGH
+    effort = Effort.THOROUGH if _is_followed() else Effort.FAR if on_values else Effort.QUICK
     gradients = _walk(values, seeds, on_values, picked, effort)
     return gradients or _walk(values, seeds, on_values, picked, Effort.THOROUGH)
 
 
+def _is_followed() -> bool:
+    """Whether a listener must be told of each part: just once, and on the turn of the Value that sends it."""
+    return any(type(listener).flow is not Listener.flow for listener in thread.state.listeners)
+
+
 def _walk(
-    values: list[V], seeds: dict[V, Array], on_values: bool, picked: bool, effort: Effort
+    values: list[Any], seeds: dict[V, Array], on_values: bool, picked: bool, effort: Effort
 ) -> dict[V, Array]:
     """One try. It gives nothing if discards need more effort: see promises/discards.py."""
     gradients: dict[Any, Array] = dict(seeds)
@@ -46,15 +49,28 @@ def _walk(
         step = with_short_cuts(step, inner, seeds, saved_by)
     if picked or "selects" in [op.kind for op in ops]:
         step = discards = Discards(step, gradients, saved_by, effort, picked)
-    if listeners or max([value._data.size for value in inner], default=0) > LONG_SUM:
+        if not _is_followed():
+            has_short_cuts = not ops.isdisjoint(SHORT_CUTS)  # they need a turn at each slice of a sigmoid
+            step = gathering_slices(step, [x for x in inner if not (has_short_cuts and x.origin)], discards)
+    is_large = max([value._data.size for value in inner], default=0) > LONG_SUM
+    if listeners or is_large:
         step = _announced(step, listeners)
-    if not listeners and not discards:
+    twins = [value for value in inner if hasattr(type(value), "original")] if is_large else []
+    if twins:
+        step = _forgetting(step, gradients, {twin for twin in twins if twin.original() is None})
+    if not (listeners or discards or twins):
         return core.walk(values, gradients, step)
     with ExitStack() as contexts:
         for listener in listeners:
             contexts.enter_context(listener.walking(values))
         core.walk(values, gradients, step)
-        return {} if discards and discards.leaked(values) else gradients
+        if discards and discards.leaked(values):
+            return {}
+    for twin in twins:  # see trimming.py
+        if twin in gradients and (original := twin.original()) is not None:
+            part = gradients.pop(twin)
+            gradients[original] = gradients[original] + part if original in gradients else part
+    return gradients
 
 
 def saved_values(value: Any) -> tuple[Any, ...]:
@@ -84,3 +100,15 @@ def _announced(step: Step, listeners: tuple[Any, ...]) -> Step:
         return parts
 
     return announcing
+
+
+def _forgetting(step: Step, gradients: dict[Any, Array], unseen: set[Any]) -> Step:
+    """`step`, after which the gradient is dropped if it is one that nobody could look at."""
+
+    def forgetting(value: Any, grad: Array, wanted: set[Any]) -> Parts:
+        parts = step(value, grad, wanted)
+        if value in unseen:
+            del gradients[value]
+        return parts
+
+    return forgetting

@@ -16,6 +16,8 @@ class Listener:
     Listeners form a stack, and the innermost hears first. One that answers hands its answer to the next.
     """
 
+    needs_graph = True  # whole, with every Value's numbers: see trimming.py
+
     def op(self, op: Op, inputs: tuple[Any, ...], options: Options, result: Any) -> None:
         """An op has run forward."""
 

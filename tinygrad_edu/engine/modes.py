@@ -23,6 +23,7 @@ class State:
         "scope",
         "sealed",
         "transforms",
+        "trim",
         "updating",
     )
 
@@ -34,6 +35,7 @@ class State:
         self.listeners: tuple[Any, ...] = ()  # innermost first: see listeners.py
         self.scope: Any = None  # the module call under way, which new nodes remember for drawings
         self.evaluating: Any = None  # set while a call wants every module in eval mode: see nn/modes.py
+        self.trim: Any = None  # while nobody will look at the graph, what keeps it small: see trimming.py
         self.updating: Any = False  # the scope in which the user wrote `no_grad`: see promises/updates.py
 
 

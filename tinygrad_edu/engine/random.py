@@ -16,14 +16,14 @@ from .promises.buffers import assign, read
 from .value import Value
 
 _generators: list["np.random.Generator"] = []  # made on first use: importing numpy.random takes a while
-_counter = Value.around(np.uint64(int.from_bytes(os.urandom(8))))
+counter = Value.around(np.uint64(int.from_bytes(os.urandom(8))))
 
 
 def seed(number: int | None = None) -> None:
     """Make starting weights, shuffling and dropout repeatable."""
     peek("tg.seed")
     _generators[:] = [np.random.default_rng(number)]
-    assign(_counter, _generators[0].spawn(1)[0].integers(2**64, dtype=np.uint64))
+    assign(counter, _generators[0].spawn(1)[0].integers(2**64, dtype=np.uint64))
 
 
 def generator() -> "np.random.Generator":
@@ -37,8 +37,8 @@ def generator() -> "np.random.Generator":
 @np.errstate(over="ignore")
 def uniform(shape: tuple[int, ...]) -> Array:
     """Fresh float32 numbers in [0, 1). The constants are those of the SplitMix64 and lowbias32 hashes."""
-    key = read(_counter) + np.uint64(0x9E3779B97F4A7C15)
-    assign(_counter, key)
+    key = read(counter) + np.uint64(0x9E3779B97F4A7C15)
+    assign(counter, key)
     key = (key ^ (key >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     key = (key ^ (key >> 27)) * np.uint64(0x94D049BB133111EB)
     key = key ^ (key >> 31)
@@ -51,12 +51,12 @@ def uniform(shape: tuple[int, ...]) -> Array:
 
 def get_state() -> dict[str, Any]:
     """All that decides future draws, as JSON."""
-    return {"generator": generator().bit_generator.state, "counter": _counter.item()}
+    return {"generator": generator().bit_generator.state, "counter": counter.item()}
 
 
 def set_state(state: dict[str, Any]) -> None:
     """Continue from `get_state()`. A bad state changes nothing."""
-    restored, counter = np.random.default_rng(), np.uint64(state["counter"])
+    restored, count = np.random.default_rng(), np.uint64(state["counter"])
     restored.bit_generator.state = state["generator"]
     _generators[:] = [restored]
-    assign(_counter, counter)
+    assign(counter, count)

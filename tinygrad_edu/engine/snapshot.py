@@ -19,6 +19,8 @@ from .value import Value
 class Snapshot(Listener):
     """The data and the gradients of `values`, as they are now. As a listener, of any assigned too."""
 
+    needs_graph = False
+
     def __init__(self, values: Iterable[Value] = ()) -> None:
         self.start = next(births)  # a younger Value has no earlier state to go back to
         self.kept: dict[Value, tuple[Any, Any, int]] = {}

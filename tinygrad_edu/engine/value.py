@@ -122,6 +122,8 @@ def apply(op: Op, operands: tuple[Any, ...], options: Options, kind: type[Value]
             _warn_of_a_square(out, *inputs)
     for listener in state.listeners:
         listener.op(op, inputs, options, result)
+    if state.trim and result.node:
+        state.trim(result)
     return result
 
 

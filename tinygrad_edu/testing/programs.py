@@ -5,17 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from random import Random
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ..engine import Value
+from ..engine import Value, transforms
 
 Shape = tuple[int, ...]
 # Lengths on either side of the widths of vector registers matter to the compiler.
 LENGTHS = (2, 3, 1, 2, 3, 4, 5, 1, 2, 3, 7, 8, 9, 17, 33, 0)
 MAX_SIZE = 1200
 MAX_MAGNITUDE = 100
+NAMES = {"np": np, "tg": SimpleNamespace(vmap=transforms.vmap)}  # what a program may use
 
 # Each formula is defined everywhere, so that a program also runs on inputs other than its own.
 UNARY = (
@@ -38,7 +40,7 @@ class Program:
     def __init__(self, arguments: list[str], lines: list[str], result: str) -> None:
         self.arguments, self.lines, self.result = arguments, lines, result
         self.source = "\n    ".join([f"def program({', '.join(arguments)}):", *lines, f"return {result}"])
-        namespace: dict[str, Any] = {"np": np}
+        namespace: dict[str, Any] = dict(NAMES)
         exec(self.source, namespace)
         self.function: Callable[..., Any] = namespace["program"]
 
@@ -91,12 +93,8 @@ class _Writer:
     def add_line(self) -> None:
         names = list(self.known)
         a = self.random.choice(names) if self.chance(0.3) else names[-1]
-        kinds = (self.unary, self.binary, self.binary, self.reduction, self.rearrangement, self.indexing)
-        write = self.random.choice((*kinds, self.unary, self.product, self.joining))
-        formula = (write if self.known[a].ndim or write == self.binary else self.of_scalar)(
-            a, self.known[a].shape
-        )
-        value = eval(formula, {"np": np}, self.known)
+        formula = self.formula(a)
+        value = eval(formula, NAMES | self.known)
         if value.size > MAX_SIZE or value.ndim > 4:
             return
         if np.abs(value.numpy()).max(initial=0) > MAX_MAGNITUDE:
@@ -105,6 +103,12 @@ class _Writer:
         self.lines.append(f"{name} = {formula}")
         self.unused = [old for old in self.unused if old not in formula] + [name]
         self.known[name] = value
+
+    def formula(self, a: str) -> str:
+        kinds = (self.unary, self.binary, self.binary, self.reduction, self.rearrangement, self.indexing)
+        write = self.random.choice((*kinds, self.unary, self.product, self.joining, self.mapped))
+        shape = self.known[a].shape
+        return (write if shape or write == self.binary else self.of_scalar)(a, shape)
 
     def finished(self) -> tuple[Any, ...]:
         *others, last = self.unused or self.arguments[:1]
@@ -197,6 +201,13 @@ class _Writer:
         if self.chance(0.3):
             return f"{a} @ {self.partner(lambda other: fits(other, -1, shape[-1]), (*free, shape[-1]))}.T"
         return f"{a} @ {self.partner(lambda other: fits(other, 0, shape[-1]), (*batch, shape[-1], *free))}"
+
+    def mapped(self, a: str, shape: Shape) -> str:
+        axis, row = self.axis(shape), f"row{len(self.known)}"
+        self.known[row] = self.known[a].sum(axis)  # only its shape matters
+        formula = self.formula(row)
+        del self.known[row]
+        return f"tg.vmap(lambda {row}: {formula}, {axis}, {self.random.choice((0, -1))})({a})"
 
     def joining(self, a: str, shape: Shape) -> str:
         axis = self.axis(shape)

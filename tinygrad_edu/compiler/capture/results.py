@@ -6,8 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ... import engine
-from ...engine import Array, Op, Options, Value, setting
+from ...engine import Array, Op, Options, Value, core, setting
 from ...engine.promises.buffers import FRESH
 from ...engine.promises.dtypes import DIFFERENTIATED
 from ...engine.promises.logits import logits_of, squashed_by
@@ -33,7 +32,7 @@ _UNKNOWN = (Value(0.0, label="inside jit"),)
 def computed(data: Array, grad: Array | None, label: str | None) -> Value:
     """A differentiated result, whose graph is gone."""
     value = leaf(data, grad, label, DIFFERENTIATED, True)
-    value.node = engine.Node(compiled, _UNKNOWN, (data, data), {}, None)
+    value.node = core.Node(compiled, _UNKNOWN, (data, data), {}, None)
     return value
 
 
@@ -45,7 +44,7 @@ def leaf(data: Array, grad: Array | None, label: str | None, rank: int, requires
 
 def with_input(value: Value, op: Op, logits: Array, options: Options) -> Value:
     """A sigmoid's or softmax's output remembers its input, where a loss will look for it."""
-    value.origin = engine.Node(op, (), (value.buffer, logits), options, None)
+    value.origin = core.Node(op, (), (value.buffer, logits), options, None)
     return value
 
 

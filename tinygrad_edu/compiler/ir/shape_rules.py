@@ -97,6 +97,7 @@ RULES: dict[Op, Rule] = {
     **dict.fromkeys((shapes.reshape, shapes.transpose, shapes.windows), _moved),
     **dict.fromkeys((shapes.concatenate, shapes.stack), _moved),
     indexing.index: _indexed,
+    indexing.scatter_all: _of_given_shape,
     take: lambda op, x, rows: ((rows.size, *x.shape[1:]), x.dtype),
     **dict.fromkeys((activations.softmax, activations.log_softmax), _along_axis),
     **dict.fromkeys((reductions.cumsum, reductions.argsort), _along_axis),

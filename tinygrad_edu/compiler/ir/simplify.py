@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -140,6 +141,10 @@ class _Rewriter:
 
     def _structural(self, node: Node) -> Node | None:
         op, x = node.op, node.args[0]
+        if op is indexing.scatter_all:
+            pieces = zip(node.args, node.options["keys"])
+            terms = (self.make(indexing.scatter, part, key=key, shape=node.shape) for part, key in pieces)
+            return reduce(lambda total, term: self.make(ew.add, total, term), terms)
         if op is shapes.transpose:
             return self._transpose(x, tuple(node.options["axes"]))
         if op is shapes.reshape:

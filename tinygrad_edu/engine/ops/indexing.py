@@ -34,6 +34,14 @@ def _scatter(x: Array, *arrays: Array, key: Key, shape: tuple[int, ...]) -> Arra
     return total
 
 
+def _scatter_all(*parts: Array, keys: tuple[Key, ...], shape: tuple[int, ...]) -> Array:
+    """The sum of one `scatter` for each part, for keys that hold no arrays."""
+    total = np.zeros(shape, parts[0].dtype)
+    for key, part in zip(keys, parts):
+        total[key] += part
+    return total
+
+
 index: Op = Op(
     "index",
     lambda x, *arrays, key: x[filled(key, arrays)],
@@ -46,5 +54,12 @@ scatter: Op = Op(
     _scatter,
     lambda grad, out, x, *arrays, key, shape: index(grad, *arrays, key=key),
     None,
+    kind="moves",
+)
+scatter_all = Op(
+    "scatter_all",
+    _scatter_all,
+    lambda grad, out, *parts, keys, shape: [index(grad, key=key) for key in keys],
+    variadic=True,
     kind="moves",
 )

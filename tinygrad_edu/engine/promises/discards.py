@@ -76,6 +76,15 @@ class Discards:
         self.lost_track = True
         return parts
 
+    def note(self, x: Any, used: Callable[[], Array]) -> None:
+        """For a step that sends a part to `x` by itself: `used()` gives the elements that it comes from."""
+        if not (x.node and self._follows(x.node.op)):
+            self.lost_track |= bool(x.node)
+        elif x in self.uses:
+            self.uses[x] = self.uses[x] + used()
+        elif x not in self.gradients:
+            self.uses[x] = used()
+
     def _follows(self, op: Op) -> bool:
         return op.kind is not None or self.effort is not Effort.QUICK
 

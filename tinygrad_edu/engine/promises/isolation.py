@@ -18,6 +18,11 @@ def _is_trusted(function: Rule | None) -> bool:
     return function is None or package in ("tinygrad_edu", "numpy", "_operator") or type(function) is np.ufunc
 
 
+def is_isolated(op: Op) -> bool:
+    """Whether `op` is a user's."""
+    return getattr(op.forward, "__module__", None) == __name__
+
+
 def _copied(x: Any) -> Any:
     return np.array(x) if isinstance(x, np.ndarray) else x
 

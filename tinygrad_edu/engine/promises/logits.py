@@ -61,9 +61,13 @@ def logits_of(value: KnowsItsLogits) -> Array:
 def loss_with_short_cut(loss: Op, p: Any, y: Any) -> Any:
     """`loss(p, y, z)`, for an op in `SHORT_CUTS`. The logits z are saved, but are no input of the node."""
     z = logits_of(p)
-    result = loss(p, y, z if isinstance(z, SafeBuffers) else p.around(z))
-    if result.node:
-        result.node = Node(loss, result.node.inputs[:2], *result.node[2:])
+    return without_logits(loss(p, y, z if isinstance(z, SafeBuffers) else p.around(z)))
+
+
+def without_logits(result: Any) -> Any:
+    """`result`, no longer with z among its node's inputs, if it is that of an op in `SHORT_CUTS`."""
+    if result.node and result.node.op in SHORT_CUTS:
+        result.node = Node(result.node.op, result.node.inputs[:2], *result.node[2:])
     return result
 
 
@@ -78,7 +82,7 @@ def with_short_cuts(
 
     def short_cutting(value: Any, grad: Array, wanted: set[Any]) -> Parts:
         op, inputs = value.node.op, value.node.inputs
-        if op in SHORT_CUTS and inputs[0] in wanted:
+        if op in SHORT_CUTS and inputs[0] in wanted and inputs[0] in on_the_way:
             parts = step(value, grad, wanted)
             _add(ahead, inputs[0], SHORT_CUTS[op](grad, *saved_by(value)[:3]))
             rest = [None, parts[1]]

@@ -1,5 +1,6 @@
 """Functions of functions."""
 
 from .derivatives import elementwise_grad, grad, hessian, jacobian, jvp, value_and_grad, vjp
+from .mapping import vmap
 
-__all__ = ["elementwise_grad", "grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp"]
+__all__ = ["elementwise_grad", "grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp", "vmap"]

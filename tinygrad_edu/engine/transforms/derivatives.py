@@ -5,8 +5,7 @@ if it depends on a differentiated Value from outside the function, and a plain a
 """
 
 import operator
-from collections.abc import Callable, Sequence
-from functools import wraps
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from ..ops import ALL
 from ..tree import leaves, tree_map, with_leaves
 from ..value import Value, as_value
 from .trace import Trace, released
+from .wrapping import Function, replacing
 
-Function = Callable[..., Any]
 Argnums = int | Sequence[int]
 
 
@@ -29,7 +28,7 @@ def value_and_grad(fn: Function, argnums: Argnums = 0, has_aux: bool = False) ->
     function `((output, aux), gradient)`.
     """
 
-    @_replacing(fn)
+    @replacing(fn)
     def value_and_gradient(*args: Any, **kwargs: Any) -> Any:
         trace = _traced(fn, argnums, has_aux, args, kwargs)
         out = trace.output
@@ -48,7 +47,7 @@ def grad(fn: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """A function that returns the gradient of `fn`, or `(gradient, aux)`. See `value_and_grad`."""
     both = value_and_grad(fn, argnums, has_aux)
 
-    @_replacing(fn)
+    @replacing(fn)
     def gradient(*args: Any, **kwargs: Any) -> Any:
         value, found = both(*args, **kwargs)
         return (found, value[1]) if has_aux else found
@@ -59,7 +58,7 @@ def grad(fn: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
 def elementwise_grad(fn: Function, argnums: Argnums = 0, has_aux: bool = False) -> Function:
     """The gradient of the sum of `fn`'s outputs. For an elementwise `fn`, that is its slope everywhere."""
 
-    @_replacing(fn)
+    @replacing(fn)
     def slopes(*args: Any, **kwargs: Any) -> Any:
         trace = _traced(fn, argnums, has_aux, args, kwargs)
         return _with_aux(trace, has_aux, _gradient_of_sum(trace))
@@ -73,7 +72,7 @@ def jacobian(fn: Function, argnums: Argnums = 0, has_aux: bool = False) -> Funct
     Nested outputs give that nesting, with the argument's nesting inside each of its leaves.
     """
 
-    @_replacing(fn)
+    @replacing(fn)
     def derivatives(*args: Any, **kwargs: Any) -> Any:
         trace = _traced(fn, argnums, has_aux, args, kwargs)
         blocks = _by_columns(trace) if _is_tall(trace) else trace.jacobians()
@@ -112,16 +111,6 @@ def jvp(
     slopes = trace.transposed().pull(_matched(tangents, trace.arguments, "tangent"))
     output = tree_map(released, trace.output)
     return _with_aux(trace, has_aux, output, trace.results(trace.output, slopes))  # type: ignore[no-any-return]
-
-
-def _replacing(fn: Function) -> Callable[[Function], Function]:
-    """A decorator that lends `fn`'s name and signature to the function made from it."""
-    if not callable(fn):
-        raise TypeError(
-            f"Expected a function, but got a {type(fn).__name__}. Write tg.grad(f)(x), not tg.grad(f(x)). "
-            "For a Value that is already computed, call .backward()."
-        )
-    return wraps(fn, assigned=("__name__",), updated=())
 
 
 def _traced(fn: Function, argnums: Argnums, has_aux: bool, args: tuple[Any, ...], kwargs: Any) -> Trace:

@@ -12,7 +12,12 @@ from ..ops import elementwise
 from ..promises.buffers import as_numbers, read
 from ..promises.dtypes import BARE
 from ..tree import leaves, tree_map, with_leaves
+from ..trimming import Twin, lean
 from ..value import Value, as_value
+from .mapping import vmap
+
+FEW = 12  # rows of a Jacobian; so few are found sooner one by one
+MOST_NUMBERS = 2**22  # in any one array, which bounds how many rows are found at once
 
 
 class Trace:
@@ -24,7 +29,7 @@ class Trace:
 
     def __init__(self, function: Callable[[Any], Any], arguments: Any, has_aux: bool = False) -> None:
         start = next(births)
-        with setting(grad_enabled=True, deriving=False, transforms=thread.state.transforms + 1):
+        with setting(grad_enabled=True, deriving=False, transforms=thread.state.transforms + 1), lean():
             self.arguments = tree_map(_variable, arguments)
             self.variables: list[Value] = leaves(self.arguments)
             returned = function(tree_map(lambda x: x, self.arguments))  # it may change the containers it gets
@@ -62,23 +67,27 @@ class Trace:
         return Trace(self.pull, dummies)
 
     def jacobians(self) -> list[list[Array]]:
-        """∂output/∂variable for each output and each variable, at one backward walk per output element."""
+        """∂output/∂variable for each output and each variable. Each element of an output gives one row."""
         return [self._jacobians_of(index) for index in range(len(self.outputs))]
 
     def _jacobians_of(self, index: int) -> list[Array]:
         out = self.outputs[index]
         if not out.size:
             return [np.zeros(out.shape + x.shape, x.dtype) for x in self.variables]
-        rows = []
-        for position in np.ndindex(out.shape):
-            seed = np.zeros(out.shape, out.dtype)
-            seed[position] = 1
-            rows.append(self.pull([None] * index + [seed[()]], picked=out.size > 1))
+
+        def row(seed: Array) -> list[Array]:
+            return self.pull([None] * index + [seed], picked=out.size > 1)
+
+        def rows(start: int, stop: int) -> list[Array]:
+            seeds = np.eye(stop - start, out.size, start, out.dtype).reshape(-1, *out.shape)
+            return vmap(row)(seeds) if len(seeds) > FEW else [*map(np.stack, zip(*map(row, seeds)))]
+
         if not out.shape:
-            return rows[0]
-        return [
-            np.stack(column).reshape(out.shape + x.shape) for x, column in zip(self.variables, zip(*rows))
-        ]
+            return row(out.dtype.type(1))
+        at_once = max(1, MOST_NUMBERS // max(value.size for value in (out, *self.nodes)))
+        blocks = [rows(start, min(start + at_once, out.size)) for start in range(0, out.size, at_once)]
+        whole = blocks[0] if len(blocks) == 1 else map(np.concatenate, zip(*blocks))
+        return [matrix.reshape(out.shape + x.shape) for x, matrix in zip(self.variables, whole)]
 
     def results(self, nesting: Any, found: list[Array]) -> Any:
         """`found` as the caller gets it, arranged as `nesting` is."""
@@ -125,9 +134,15 @@ def _close(nodes: list[Value], variables: list[Value]) -> list[Value]:
     From here on the variables are differentiated by this trace alone. To everybody else, what depends on
     nothing but them is a constant, so `requires_grad` is left meaning "depends on a Value from outside".
     """
-    dependent = set(variables)
+    dependent, within = set(variables), set(nodes)
     for node in reversed(nodes):
         if node in dependent or not dependent.isdisjoint(node.inputs):
             dependent.add(node)
             node.requires_grad = any(x.requires_grad for x in node.inputs)
+            if (
+                isinstance(node, Twin)
+                and (original := node.original()) is not None
+                and original not in within
+            ):
+                original.requires_grad = node.requires_grad
     return [node for node in nodes if node in dependent]

@@ -11,6 +11,7 @@ from ...engine import Array, Op, Value
 from ...engine.ops.indexing import scatter
 from ...engine.ops.shapes import windows
 from ...engine.promises.discards import SUMS
+from ...engine.transforms import batching
 from ..inputs import as_floats, whole
 from .layers import with_parameters
 
@@ -20,6 +21,7 @@ Ints = tuple[int, ...]
 # `windows`, without the backward walk's record of which pixels no window covers: that doubles its cost.
 _patches = Op("patches", lambda x, **how: windows(x, **how), *windows.derivatives, composite=True)
 SUMS.add(_patches)
+batching.RULES[_patches] = batching.unchanged
 
 
 class Geometry(NamedTuple):

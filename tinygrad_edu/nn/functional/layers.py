@@ -12,6 +12,8 @@ from ...engine.guesses import usually
 from ...engine.ops.shortcuts import column_sums
 from ...engine.promises.discards import PRODUCTS
 from ...engine.random import uniform
+from ...engine.transforms import batching
+from ...engine.transforms.mapping import through_forward
 from ..inputs import as_array, as_floats, as_indices, as_labels
 
 # One node in place of three, since a small model's time goes by the node. x is (in,) or (N, in).
@@ -25,6 +27,7 @@ _linear = Op(
     composite=True,
 )
 PRODUCTS.add(_linear)
+batching.RULES[_linear] = through_forward
 
 
 def linear(x: Any, weight: Any, bias: Any = None) -> Value:
@@ -87,6 +90,7 @@ skip_padding = Op(
     lambda rows, padding: rows,
     lambda grad, out, rows, padding: np.where(padding, 0, grad),
     None,
+    kind="elementwise",
     composite=True,
 )
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Op, Rule, Value, where
+from ...engine import Array, Op, Rule, Value, thread, where
 from ...engine.ops.activations import sigmoid, softplus
 from ...engine.ops.elementwise import elementwise, quiet, require
 from ...engine.promises.logits import SHORT_CUTS, loss_with_short_cut, squashed_by
@@ -40,6 +40,7 @@ class _Loss:
         y = _like(x, y)
         # A scalar has no mean to take, and `Value.mean` knows what to do about no rows and float16.
         fused = reduction == "mean" and weight is None and x.ndim and x.size and x.dtype.itemsize > 2
+        fused = fused and not thread.state.transforms  # `vmap` knows what to do with an elementwise op
         op = self.mean if fused else self.each
         loss = loss_with_short_cut(op, x, y) if op in SHORT_CUTS else op(x, y)
         return loss if fused else reduced(_scaled(loss, weight), reduction)
