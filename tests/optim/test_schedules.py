@@ -2,8 +2,10 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+import tinygrad_edu as tg
 from tests.nn.cases import SCHEDULES
-from tinygrad_edu import Value, optim
+from tests.training.runs import data, fit, line
+from tinygrad_edu import Value, nn, optim
 
 
 def sgd():
@@ -68,3 +70,32 @@ def test_a_schedule_refuses_to_start_where_it_would_stay(floor):
     assert optimizer.state_dict()["schedules"] == {f"CosineAnnealingLR[3, {floor:.1f}]": 3}
     optimizer.lr = 1
     assert rates(1, optim.CosineAnnealingLR(optimizer, 3, floor)) == [1]
+
+
+def test_lambdas_scale_each_group_s_initial_rate_from_the_start():
+    optimizer = optim.SGD([{"params": [Value(0.0)]}, {"params": [Value(0.0)], "lr": 4}], lr=1)
+    schedule = optim.LambdaLR(optimizer, [lambda epoch: epoch / 4, lambda epoch: 2**-epoch])
+    assert rates(3, schedule) == [0, 0.25, 0.5] and schedule.get_last_lr() == [0.75, 0.5]
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, tg.jit(strict=True)], ids=["eager", "compiled"])
+def test_a_plateau_cuts_the_rate_and_is_saved_with_the_optimizer(wrap, tmp_path):
+    found, path = [], tmp_path / "run"
+    for metrics in ([3, 2, 2], [2, 2, 2, 2, 1, 1]):
+        model = nn.Linear(1, 1)
+        optimizer = optim.SGD(model.parameters(), lr=1)
+        if found:
+            tg.load(path, model, optimizer)
+        step = wrap(optim.ReduceLROnPlateau(optimizer, factor=0.5, patience=1, cooldown=1).step)
+        found += [step(Value(metric)) or optimizer.lr for metric in metrics]
+        tg.save(path, model, optimizer)
+    assert found == [1, 1, 1, 0.5, 0.5, 0.5, 0.25, 0.25, 0.25]
+
+
+def test_fit_shows_a_plateau_the_validation_loss():
+    (x, y), (model, optimizer) = data(), line()
+    schedule = optim.ReduceLROnPlateau(optimizer, factor=0.5, patience=0)
+    fit(model, optimizer, validation=(x, -y), scheduler=schedule, compile=False)
+    assert optimizer.lr == 0.05 / 4
+    with pytest.raises(ValueError, match="on_epoch"):
+        fit(model, optimizer, scheduler=optim.ReduceLROnPlateau(optimizer, "max"))

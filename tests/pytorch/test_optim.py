@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose
 
 from tests.nn.cases import OPTIMIZERS, SCHEDULES
 from tinygrad_edu import Value, optim
+from tinygrad_edu.engine.tree import tree_map
 
 torch = pytest.importorskip("torch")
 
@@ -62,14 +63,90 @@ def test_schedule_and_clipping(schedule, options, norm_type):
 
 
 @pytest.mark.parametrize(("rule", "options"), OPTIMIZERS, ids=str)
-def test_we_continue_from_pytorchs_state(rule, options):
-    sides = (ours, optimizer), (theirs, peer) = both(rule, options)
+@pytest.mark.parametrize("direction", [1, -1], ids=["from PyTorch", "to PyTorch"])
+def test_each_continues_from_the_other_s_state(rule, options, direction):
+    sides = both(rule, options)
+    taker, giver = sides[::direction]
     for step in range(10):
         if step == 5:
-            optimizer.load_state_dict(peer.state_dict())
-            for a, b in zip(ours, theirs):
-                a.data = b.detach().numpy()
-        for params, stepper in sides if step >= 5 else sides[1:]:
+            hand_over(giver, taker)
+        for params, stepper in sides if step >= 5 else [giver]:
             backward(params, stepper, step)
             stepper.step()
     assert_same(sides, 1e-12)
+
+
+def hand_over(giver, taker):
+    convert = torch.tensor if isinstance(taker[1], torch.optim.Optimizer) else np.asarray
+    saved = giver[1].state_dict()
+    if convert is torch.tensor:
+        saved = tree_map(lambda x: convert(x) if isinstance(x, np.ndarray | np.generic) else x, saved)
+    taker[1].load_state_dict(saved)
+    for a, b in zip(taker[0], giver[0]):
+        a.data = convert(b.detach().numpy().copy())
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"lr": 0.3, "max_iter": 4, "history_size": 3},
+        {"max_iter": 4, "line_search_fn": "strong_wolfe"},
+        {"lr": 30, "max_iter": 3, "max_eval": 20, "line_search_fn": "strong_wolfe"},
+        {"lr": 1e-3, "max_iter": 3, "max_eval": 9, "line_search_fn": "strong_wolfe"},
+    ],
+    ids=str,
+)
+def test_lbfgs_takes_the_same_steps_and_hands_its_state_over(options, seed):
+    starts = [np.random.default_rng(seed).normal(size=shape) for shape in [(3, 2), (2,), ()]]
+
+    def side(library, leaf):
+        params = [leaf(x) for x in starts]
+        return params, library.LBFGS(params, **options)
+
+    def step(params, optimizer):
+        def closure():
+            optimizer.zero_grad()
+            w, b, _ = params
+            loss = (3 * (w - b**2) ** 2 + (1 - b) ** 2 + (w * w + 0.01) ** 0.5).sum()
+            loss.backward()
+            return loss
+
+        return optimizer.step(closure).item()
+
+    def pair():
+        return [side(optim, Value), side(torch.optim, lambda x: torch.tensor(x, requires_grad=True))]
+
+    sides = pair()
+    for _ in range(3):
+        assert step(*sides[0]) == pytest.approx(step(*sides[1]))
+        assert_same(sides, 1e-7)
+        counts = [optimizer.state_dict()["state"][0]["func_evals"] for _, optimizer in sides]
+        assert counts[0] == counts[1]
+        givers, sides = sides[::-1], pair()
+        for giver, taker in zip(givers, sides):
+            hand_over(giver, taker)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"patience": 2},
+        {"mode": "max", "patience": 0, "factor": 0.5, "cooldown": 2, "min_lr": [0.01, 0.001]},
+        {"patience": 1, "threshold": 0.3, "threshold_mode": "abs", "eps": 1e-3},
+        {"mode": "max", "patience": 1, "threshold": 0.3, "factor": 0.8},
+    ],
+    ids=str,
+)
+def test_plateau(options):
+    optimizers = [optimizer for _, optimizer in both("SGD", {"lr": 0.1})]
+    kinds = optim.ReduceLROnPlateau, torch.optim.lr_scheduler.ReduceLROnPlateau
+    pair = [kind(optimizer, **options) for kind, optimizer in zip(kinds, optimizers)]
+    for epoch, metric in enumerate([np.nan, *np.random.default_rng(0).normal(size=40).cumsum()]):
+        if epoch % 7 == 0:
+            states = [schedule.state_dict() for schedule in pair]
+            pair = [kind(optimizer, **options) for kind, optimizer in zip(kinds, optimizers)]
+            pair[0].load_state_dict(states[1]), pair[1].load_state_dict(states[0])
+        pair[0].step(metric), pair[1].step(metric)
+        assert pair[0].get_last_lr() == pair[1].get_last_lr()
+    assert optimizers[0].lr < 0.1

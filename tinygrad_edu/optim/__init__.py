@@ -2,11 +2,12 @@
 
 from . import schedules as lr_scheduler  # the name under which PyTorch keeps them
 from .clipping import clip_grad_norm_
+from .lbfgs import LBFGS
 from .optimizer import Optimizer
-from .rules import SGD, Adam, AdamW, RMSprop
-from .schedules import CosineAnnealingLR, Scheduler, StepLR
+from .rules import SGD, Adadelta, Adagrad, Adam, AdamW, RMSprop
+from .schedules import CosineAnnealingLR, LambdaLR, ReduceLROnPlateau, Scheduler, StepLR
 
 __all__ = [
-    "SGD", "Adam", "AdamW", "CosineAnnealingLR", "Optimizer", "RMSprop", "Scheduler", "StepLR",
-    "clip_grad_norm_", "lr_scheduler",
+    "LBFGS", "SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "CosineAnnealingLR", "LambdaLR", "Optimizer",
+    "RMSprop", "ReduceLROnPlateau", "Scheduler", "StepLR", "clip_grad_norm_", "lr_scheduler",
 ]  # fmt: skip

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, MutableMapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,10 @@ import numpy as np
 from ..engine import Value, as_value, assign
 
 Settings = dict[str, Any]
+_AMOUNTS = (
+    "lr", "momentum", "dampening", "weight_decay", "eps", "alpha", "gamma", "eta_min", "lr_decay",
+    "initial_accumulator_value", "tolerance_grad", "tolerance_change", "factor", "threshold", "min_lr",
+)  # fmt: skip
 
 
 class Group(MutableMapping[str, Any]):
@@ -56,8 +61,10 @@ def checked(name: str, setting: Any) -> Any:
         if np.shape(setting) != (2,):
             raise ValueError(f"betas must be two numbers, such as (0.9, 0.999), not {setting!r}.")
         return tuple(_number("Each of betas", beta, below=1) for beta in setting)
-    if name in ("lr", "momentum", "dampening", "weight_decay", "eps", "alpha", "gamma", "eta_min"):
+    if name in _AMOUNTS:
         return _number(name, setting, below=math.inf)
+    if name == "rho" and _number(name, setting, below=math.inf) > 1:
+        raise ValueError(f"rho must be between 0 and 1, not {setting}.")
     return setting.item() if isinstance(setting, np.generic) else setting
 
 
@@ -68,6 +75,12 @@ def _number(name: str, number: Any, below: float) -> float:
         limit = "finite" if below == math.inf else f"below {below}"
         raise ValueError(f"{name} must be at least 0 and {limit}, not {number}.")
     return float(number)
+
+
+def whole_number(name: str, count: Any, least: int = 1) -> int:
+    if not isinstance(count, Real) or not least <= float(count) < math.inf or count % 1:
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {count!r}.")
+    return int(float(count))
 
 
 def listed(params: Any) -> list[Any]:

@@ -25,6 +25,8 @@ class Optimizer:
     # start as zeros. Whatever else `update` returns is kept too, from the step that first returns it.
     buffers: tuple[str, ...] = ()
 
+    needs_closure = False  # whether `step` must be able to compute the loss and the gradients again
+
     __slots__ = ("__dict__", "__weakref__", "compiled_steps")
     compiled_steps: Any  # what `fit` has compiled around this optimizer, for the next `fit` to use
 
@@ -221,8 +223,8 @@ class Optimizer:
             )
         return array
 
-    def schedule_epoch(self, name: str, check_start: Callable[[], None]) -> Value:
-        """The counter for a new schedule: the one just loaded under this name, or else a fresh one."""
+    def schedule_counter(self, name: str, check_start: Callable[[], None]) -> Value:
+        """A counter for a new schedule: the one just loaded under this name, or else a fresh one."""
         if name not in self._epochs or self._loaded_epochs.pop(name, None) != self._epochs[name].item():
             check_start()
             self._epochs[name] = Value.around(np.float64(0))

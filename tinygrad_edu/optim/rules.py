@@ -3,7 +3,7 @@
 Factors that are one number are worked out in float64, then cast, so that float32 parameters stay float32.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -183,4 +183,75 @@ class RMSprop(Optimizer):
         move = grad / (np.sqrt(v) + settings["eps"])
         if settings["momentum"]:
             move = new["momentum_buffer"] = settings["momentum"] * state["momentum_buffer"] + move
+        return param - _cast(lr, param.dtype) * move, new
+
+
+class Adagrad(Optimizer):
+    """p ← p − lr · g / (√s + eps), where s is the sum of every g² so far.
+
+    After t steps, the rate is lr / (1 + t · lr_decay).
+    """
+
+    buffers = ("step", "sum")
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-2,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = {"lr": lr, "lr_decay": lr_decay, "weight_decay": weight_decay, "eps": eps}
+        start = {"initial_accumulator_value": initial_accumulator_value}
+        super().__init__(params, settings | start | {"maximize": maximize})
+
+    def add_param_group(self, group: Mapping[str, Any]) -> None:
+        super().add_param_group(group)
+        for p in self.param_groups[-1].params:
+            self.state[p]["sum"].data = self.param_groups[-1]["initial_accumulator_value"]
+
+    @elementwise
+    def update(
+        self, param: Array, grad: Array, state: State, lr: Array, settings: Settings
+    ) -> tuple[Array, State]:
+        grad = _descent(param, grad, settings)
+        total, rate = state["sum"] + grad * grad, lr / (1 + state["step"] * settings["lr_decay"])
+        move = grad / (np.sqrt(total) + settings["eps"])
+        return param - _cast(rate, param.dtype) * move, {"step": state["step"] + 1, "sum": total}
+
+
+class Adadelta(Optimizer):
+    """p ← p − lr · Δ, with Δ = g · √(u + eps) / √(v + eps).
+
+    v and u are moving averages of g² and Δ² that keep `rho` of their past. So Δ is in the unit of p.
+    """
+
+    buffers = ("step", "square_avg", "acc_delta")
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-6,
+        weight_decay: float = 0,
+        *,
+        maximize: bool = False,
+    ) -> None:
+        settings = {"lr": lr, "rho": rho, "eps": eps, "weight_decay": weight_decay, "maximize": maximize}
+        super().__init__(params, settings)
+
+    @elementwise
+    def update(
+        self, param: Array, grad: Array, state: State, lr: Array, settings: Settings
+    ) -> tuple[Array, State]:
+        grad, rho, eps = _descent(param, grad, settings), settings["rho"], settings["eps"]
+        v = _averaged(state["square_avg"], grad * grad, rho)
+        move = grad * np.sqrt((state["acc_delta"] + eps) / (v + eps))
+        u = _averaged(state["acc_delta"], move * move, rho)
+        new = {"step": state["step"] + 1, "square_avg": v, "acc_delta": u}
         return param - _cast(lr, param.dtype) * move, new

@@ -11,7 +11,7 @@ from .. import nn
 from ..engine import as_value
 from ..nn.modes import evaluating
 from ..nn.module import watching
-from ..optim import Optimizer
+from ..optim import Optimizer, ReduceLROnPlateau
 from .data import NDArray
 
 Metric = Callable[[Any, Any], float]
@@ -40,6 +40,11 @@ def check_hooks(optimizer: Optimizer, scheduler: Any, on_epoch: Any) -> None:
         raise TypeError("scheduler must be a schedule, as in scheduler=optim.StepLR(optimizer, 10).")
     if getattr(scheduler, "optimizer", optimizer) is not optimizer:
         raise ValueError("The scheduler belongs to another optimizer. Make it from the one given to fit.")
+    if isinstance(scheduler, ReduceLROnPlateau) and scheduler.mode == "max":
+        raise ValueError(
+            "fit shows ReduceLROnPlateau the loss, which should fall, but its mode is 'max'. For a metric, "
+            "step it yourself: on_epoch=lambda _, history: schedule.step(history.latest()['val_accuracy'])."
+        )
     if on_epoch is not None and not _takes_two(on_epoch):
         raise TypeError("on_epoch must be a function of two arguments, (epoch, history).")
 

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine import read
 from ..nn.modes import modes_kept, start_training
 from ..nn.roles import check_loss, check_model
-from ..optim import Optimizer
+from ..optim import Optimizer, ReduceLROnPlateau
 from ..optim.schedules import check_rate
 from .arguments import Metric, check_batch_norm, check_hooks, check_optimizer, count, named
 from .data import training_and_validation
@@ -50,7 +50,7 @@ def fit(
         validation: a pair `(x, y)`, or a fraction of the rows to hold out, with each class's share.
         metrics: functions `(predictions, targets)`, measured after each epoch. `accuracy` is given the
             threshold that the model or the loss settles.
-        scheduler: stepped after each epoch.
+        scheduler: stepped after each epoch. `ReduceLROnPlateau` watches the same loss as `patience`.
         patience: stop after this many epochs without a new lowest loss (the validation loss, if there is
             one), and go back to the best epoch's weights.
         on_epoch: called as `on_epoch(epoch, history)` after each epoch, counting from 0.
@@ -88,7 +88,9 @@ def fit(
             with undone_on_error(model, optimizer) if epoch == 0 else nullcontext():
                 trainer.train(min(at_once, epochs - epoch))
                 scorer.measure(history)
-            if scheduler:
+            if isinstance(scheduler, ReduceLROnPlateau):
+                scheduler.step((history.val_loss or history.loss)[-1])
+            elif scheduler:
                 scheduler.step()
             stopping.note(history)
             if on_epoch:

@@ -36,29 +36,45 @@ class Steps:
         def evaluate(x: Any, y: Any) -> Value:
             return one_number(loss(forward(x), y))
 
-        def train(x: Any, y: Any) -> Value:
+        def backward(x: Any, y: Any) -> Value:
             optimizer.zero_grad()
-            before = [read(statistic) for statistic in statistics]
             value = evaluate(x, y)
-            try:  # before the update, which would spread the NaN
+            value.backward()
+            return value
+
+        def checked(compute: Callable[[], Value]) -> Value:
+            before = [read(statistic) for statistic in statistics]
+            value = compute()
+            try:
                 require(value, np.isfinite(value), error=Diverged)
-            except Diverged:  # the forward pass has already spread it to the running statistics
+            except Diverged:  # the forward pass has already spread the NaN to the running statistics
                 for statistic, array in zip(statistics, before):
                     assign(statistic, array)
                 raise
+            return value
+
+        def train(x: Any, y: Any) -> Value:
+            optimizer.zero_grad()
+            value = checked(lambda: evaluate(x, y))
             value.backward()
             optimizer.step()
             return value
 
         wrap: Any = jit if compile else lambda function: function
-        self.train, self.compiled_evaluate, self.compiled_forward = map(wrap, (train, evaluate, forward))
         self.evaluate, self.forward = evaluate, forward
+        self.compiled = [wrap(f) for f in (backward if optimizer.needs_closure else train, evaluate, forward)]
+        step, self.compiled_evaluate, self.compiled_forward = self.compiled
+
+        def train_by_closure(x: Any, y: Any) -> Value:
+            return checked(lambda: optimizer.step(lambda: step(x, y)))
+
+        self.train = train_by_closure if optimizer.needs_closure else step
         # A rule that declares no buffers may make some in its first step, which cannot be compiled.
-        self.first_step = None if any(optimizer.state.values()) else train
+        self.first_step = None if optimizer.needs_closure or any(optimizer.state.values()) else train
 
     def close(self) -> None:
         """Free the working memory, and keep the code for another `fit`."""
-        for function in (self.train, self.compiled_evaluate, self.compiled_forward) if self.compile else ():
+        for function in self.compiled if self.compile else ():
             function.compiled.release()
 
     def __reduce__(self) -> tuple[Any, ...]:
