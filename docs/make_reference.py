@@ -19,7 +19,7 @@ from tinygrad_edu.viz import notation
 from tinygrad_edu.viz.formulas import generic_formulas
 
 PAGE = Path(__file__).resolve().with_name("reference.md")
-MODULES = "nn nn.functional nn.init nn.scalar optim metrics viz testing testing.strategies datasets"
+MODULES = "nn nn.functional nn.init nn.scalar optim metrics viz testing testing.strategies datasets estimators"
 LONGEST_FORMULA = 120
 
 # An op does not say what it takes, so these are tried in turn: inputs by shape, and options by name.
@@ -81,6 +81,8 @@ def members(cls, public):
     for name in sorted(dir(cls)):
         member = inspect.getattr_static(cls, name)
         if name.startswith("_") or any(hasattr(base, name) for base in bases):
+            continue
+        if str(getattr(member, "__module__", "")).startswith("sklearn"):
             continue
         if isinstance(member, property):
             yield name, member

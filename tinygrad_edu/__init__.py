@@ -7,6 +7,7 @@ from .engine import Op, Value, concatenate, no_grad, seed, stack, where
 
 if TYPE_CHECKING:
     from . import datasets, metrics, nn, optim, testing, viz
+    from . import estimators as estimators
     from .checkpoints import load, load_metadata, save
     from .compiler.jit import jit
     from .diagnosis import detect_anomaly, diagnose
@@ -60,7 +61,7 @@ _ADVICE = {
 
 
 def __getattr__(name: str) -> Any:
-    if name not in __all__:
+    if name not in __all__ and name != "estimators":  # it needs scikit-learn, which `import *` must not
         advice = [text.format(name=name) for names, text in _ADVICE.items() if name in names.split()]
         raise AttributeError(". ".join([f"module {__name__!r} has no attribute {name!r}", *advice]))
     home = next((home for home, names in _HOMES.items() if name in names), None)
@@ -71,4 +72,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "estimators"]

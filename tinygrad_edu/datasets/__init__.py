@@ -12,13 +12,14 @@ from .files import DataUnavailable
 from .generated import coronavirus, employees, flower
 from .images import image_folder, load_image
 from .loaders import POKEMON_TYPES, breast_cancer, cats, cats_dogs, digits, mnist, pokemon, rent, turnover
-from .splitting import split
+from .splitting import batches, split
 from .table import TableEncoder, read_target
 
 __all__ = [
     "POKEMON_TYPES",
     "DataUnavailable",
     "TableEncoder",
+    "batches",
     "breast_cancer",
     "cats",
     "cats_dogs",
