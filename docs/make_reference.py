@@ -19,7 +19,9 @@ from tinygrad_edu.viz import notation
 from tinygrad_edu.viz.formulas import generic_formulas
 
 PAGE = Path(__file__).resolve().with_name("reference.md")
-MODULES = "nn nn.functional nn.init nn.scalar optim metrics viz testing testing.strategies datasets estimators"
+MODULES = (
+    "nn nn.functional nn.init nn.scalar optim metrics viz testing testing.strategies datasets estimators"
+)
 LONGEST_FORMULA = 120
 
 # An op does not say what it takes, so these are tried in turn: inputs by shape, and options by name.

@@ -13,7 +13,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..engine import Array, Value, chain_rule, node_of
-from .probe import Probe, Site, by_unit
+from .probe import Probe
+from .sites import Site, by_unit
 
 LARGEST_INPUT, SMALLEST_INPUT = 25, 1e-3  # root mean square of a feature
 FLAT = 0.05  # a slope below this share of the activation's steepest is flat
@@ -36,8 +37,10 @@ class Finding:
 
 def findings(probe: Probe) -> list[Finding]:
     """Every fault that shows, with causes before their effects."""
-    checks = (_not_finite, _unscaled, _identical, _dead, _saturated, _gradient_sizes, _no_gradient)
-    return [finding for check in checks for finding in check(probe)]
+    causes = [
+        found for check in (_not_finite, _unscaled, _identical, _dead, _saturated) for found in check(probe)
+    ]
+    return [*causes, *(list(_through_time(probe)) or _gradient_sizes(probe)), *_no_gradient(probe)]
 
 
 def rms(x: Array) -> float:
@@ -159,6 +162,31 @@ def _saturated(probe: Probe) -> Iterator[Finding]:
         "most outputs lie where the activation is flat, so little gradient passes",
         "Scale the inputs, and start from smaller weights (nn.init.xavier_uniform_).",
     )
+
+
+def _through_time(probe: Probe) -> Iterator[Finding]:
+    """What the gradient is multiplied by on its best way from a loop's last step to its first."""
+    loops, ways = [site for site in probe.sites if site.is_recurrent], []
+    for site in loops:
+        grads = [probe.gradient(turn) for turn in site.turns]
+        norms = [(t, rms(grad)) for t, grad in enumerate(grads) if grad is not None and grad.any()]
+        if len(norms) > 1 and np.isfinite(norms[-1][1]):
+            first, early = next((t, norm) for t, norm in norms if np.isfinite(norm))
+            ways.append((early / norms[-1][1], norms[-1][0] - first, site.name))
+    ratio, steps, name = max(ways, default=(1, 0, ""))
+    change = f"going back {steps} steps in time through [{name}], the gradient is multiplied by {ratio:.2g}."
+    if ratio > GRADIENT_RATIO:
+        advice = "Use optim.clip_grad_norm_, and start from smaller recurrent weights (nn.init.orthogonal_)."
+        yield Finding("exploding gradients", (name,), change, advice)
+    elif ratio < 1 / GRADIENT_RATIO and not probe.has_learned:
+        gated = {"sigmoid", "tanh"} <= {site.activation for site in loops}
+        remedy = (
+            "start the bias of the forget gate (a GRU's update gate) at 1 or more"
+            if gated
+            else "use nn.LSTM or nn.GRU, start the recurrent weights with nn.init.orthogonal_"
+        )
+        advice = f"The early steps teach it nothing. If they matter, {remedy}, or use shorter sequences."
+        yield Finding("vanishing gradients", (name,), change, advice)
 
 
 def _gradient_sizes(probe: Probe) -> Iterator[Finding]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import inspect
+import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..engine import (
     Options,
     Value,
     ancestors,
+    births,
     no_grad,
     thread,
     trial_run,
@@ -24,25 +25,9 @@ from ..engine import (
 from ..nn import Module, scalar
 from ..nn.module import watching
 from ..nn.roles import one_number
+from .sites import Site, rolled_up
 
 ACTIVATIONS = ("relu", "leaky_relu", "elu", "softplus", "sigmoid", "tanh", "hardtanh", "binary_step")
-
-
-@dataclass(eq=False)
-class Site:
-    """A layer's output, or an activation's. A layer of scalar neurons has one Value for each."""
-
-    name: str
-    values: list[Value]
-    activation: str | None
-    width: int | None = None  # how many neurons, where each may have been called once for each example
-
-    def by_unit(self, arrays: list[Array]) -> Array:
-        """As `by_unit`, from one array for each of `values`."""
-        if len(arrays) == 1:
-            return by_unit(arrays[0])
-        columns = np.stack([np.ravel(x) for x in arrays], axis=1).astype(float)
-        return columns.reshape(-1, self.width or len(arrays))
 
 
 class Probe(Listener):
@@ -53,6 +38,10 @@ class Probe(Listener):
         self._sites: dict[Any, Site] = {}
         self._site_of: dict[Value, Site] = {}
         self._depths: dict[Value, int] = {}  # how many activations lie behind each Value
+        self._distances: dict[Value, int] = {}  # and how many ops that join two differentiated Values
+        self._weights: dict[Value, tuple[int, int]] = {}  # its latest parameter: when used, and when born
+        self._own = set(model.parameters()) if isinstance(model, Module) else None
+        self._start = next(births)
         self._in_model = True
         self._from_data: set[Value] = set()
         self.gates: set[Value] = set()  # activations that multiply their own input, as σ does in x · σ(x)
@@ -71,8 +60,7 @@ class Probe(Listener):
             self.loss: float = total.item()
             self.has_learned = 0 <= self.loss < 0.5 * _loss_by_chance(loss, self.output, y)
 
-        self.targets, self.sites = y, list(self._sites.values())
-        _number_repeats(self.sites)
+        self.targets, self.sites = y, rolled_up(list(self._sites.values()))
         leaves = [node for node in reversed(nodes) if not node.op]
         named = model.named_parameters() if isinstance(model, Module) else []
         self.parameters = dict(named or [(p.label or f"parameter {i}", p) for i, p in enumerate(leaves)])
@@ -97,8 +85,24 @@ class Probe(Listener):
             self._from_data.add(result)
             self.inputs += [x.buffer for x in constants if x.dtype.kind == "f"]
         self._depths[result] = max(self._depths.get(x, 0) for x in inputs) + (op.name in ACTIVATIONS)
+        joins = sum(x.requires_grad for x in inputs) > 1
+        self._distances[result] = max(self._distances.get(x, 0) for x in inputs) + joins
+        self._weights[result] = max(
+            (result.birth, x.birth) if self._is_parameter(x) else self._weights.get(x, (0, 0)) for x in inputs
+        )
         if op.name in ACTIVATIONS and result.size:
             self._activated(op.name, result)
+
+    def _is_parameter(self, x: Value) -> bool:
+        return x in self._own if self._own else x.requires_grad and not x.op and x.birth < self._start
+
+    def _new_site(self, name: str, first: Value, activation: str | None, width: int | None = None) -> Site:
+        """Loops over layers and over time both repeat lines, but only the second repeats weights."""
+        lines = tuple(
+            (frame.f_code, frame.f_lasti) for frame, _ in traceback.walk_stack(inspect.currentframe())
+        )
+        place = lines, self._weights.get(first, (0, 0))[1]
+        return Site(name, [], activation, width, place, self._distances.get(first, 0))
 
     def _activated(self, activation: str, result: Value) -> None:
         call, width = thread.state.scope, None
@@ -108,9 +112,10 @@ class Probe(Listener):
             call = call.parent
             key, width = (id(call.module), result.shape), len(call.module.neurons)
         owner = self._names.get(id(call.module), "") if call else ""
-        site = self._sites.setdefault(key, Site(f"{owner} {activation}".strip(), [], activation, width))
-        site.values.append(result)
-        self._site_of[result] = site
+        if key not in self._sites:
+            self._sites[key] = self._new_site(f"{owner} {activation}".strip(), result, activation, width)
+        self._sites[key].values.append(result)
+        self._site_of[result] = self._sites[key]
 
     def _module_returned(self, module: Module, inputs: tuple[Any, ...], output: Any) -> None:
         innermost = isinstance(module, scalar.Layer) or not module.children()
@@ -125,7 +130,8 @@ class Probe(Listener):
         elif isinstance(module, scalar.Layer) and not output.ndim:  # called once for each example
             self._sites.setdefault(id(module), Site(name, [], None, 1)).values.append(output)
         elif output.dtype.kind == "f" and output.size:
-            self._sites[output] = self._site_of[output] = Site(name, [output], None)
+            self._sites[output] = self._site_of[output] = self._new_site(name, output, None)
+            self._sites[output].values.append(output)
 
     def gradient(self, site: Site, values: list[Value] | None = None) -> Array | None:
         """The gradient of a site, or of the `values` that feed it. `None` if the loss passes it by."""
@@ -135,13 +141,6 @@ class Probe(Listener):
         return site.by_unit([self.gradients.get(x, np.zeros(x.shape)) for x in values])
 
 
-def by_unit(array: Array) -> Array:
-    """One column for each neuron, or each channel of an image, and one row for each time that it fired."""
-    array = np.asarray(array, float)
-    array = np.moveaxis(array, 1, -1) if array.ndim >= 4 else array
-    return array.reshape(-1, array.shape[-1] if array.ndim > 1 else 1)
-
-
 @no_grad()
 def _loss_by_chance(loss: Callable[[Any, Any], Any], output: Any, y: Any) -> float:
     """The loss against shuffled targets. A model that has learned something does far better than this."""
@@ -149,11 +148,3 @@ def _loss_by_chance(loss: Callable[[Any, Any], Any], output: Any, y: Any) -> flo
         return 0.0
     targets, rng = np.asarray(y), np.random.default_rng(0)
     return float(np.mean([loss(output, rng.permutation(targets)).item() for _ in range(8)]))
-
-
-def _number_repeats(sites: list[Site]) -> None:
-    totals, seen = Counter(site.name for site in sites), Counter[str]()
-    for site in sites:
-        if totals[site.name] > 1:
-            seen[site.name] += 1
-            site.name += f" #{seen[site.name]}"

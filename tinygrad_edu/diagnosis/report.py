@@ -12,7 +12,8 @@ import numpy as np
 from ..engine import Array, Value
 from ..nn.roles import check_loss, check_model
 from .checks import Finding, dead_units, findings, flat_outputs, outputs, rms
-from .probe import Probe, Site
+from .probe import Probe
+from .sites import Site
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
