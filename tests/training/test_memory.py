@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests.training.runs import fit
-from tinygrad_edu import nn, optim
+from tinygrad_edu import Value, nn, optim
 from tinygrad_edu.nn import functional as F
 
 
@@ -55,3 +55,20 @@ def test_a_finished_fit_keeps_its_code_and_frees_its_buffers():
     steps = weakref.ref(kept[-1].compiled_steps)
     kept.clear()
     assert steps() is None
+
+
+def test_an_eager_step_holds_only_what_its_derivatives_read():
+    x, w = np.ones((500, 1000)), Value(1.0)
+
+    def model(x):
+        x = x * w
+        for _ in range(40):
+            x = x + 1
+        return x
+
+    tracemalloc.start()
+    try:
+        fit(model, optim.SGD([w]), x, x, epochs=1, compile=False)
+        assert tracemalloc.get_traced_memory()[1] < 15 * x.nbytes
+    finally:
+        tracemalloc.stop()

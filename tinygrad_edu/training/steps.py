@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import nn
 from ..compiler import jit
-from ..engine import Value, assign, read
+from ..engine import Value, assign, lean, read
 from ..engine.ops.elementwise import require
 from ..nn.roles import one_number
 from ..optim import Optimizer
@@ -60,7 +60,7 @@ class Steps:
             optimizer.step()
             return value
 
-        wrap: Any = jit if compile else lambda function: function
+        wrap: Any = jit if compile else lean()  # nobody sees these graphs
         self.evaluate, self.forward = evaluate, forward
         self.compiled = [wrap(f) for f in (backward if optimizer.needs_closure else train, evaluate, forward)]
         step, self.compiled_evaluate, self.compiled_forward = self.compiled
