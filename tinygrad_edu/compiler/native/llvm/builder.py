@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from .vectors import BOOL, DType, Vector, element_type
+from .vectors import BOOL, DType, Vector, element_type, width_for
 
 
 class Index:
@@ -91,7 +91,10 @@ class Function:
             literal = "0x" + struct.pack(">d", dtype.type(number)).hex()
         else:
             literal = str(bool(number)).lower() if dtype == BOOL else str(int(number))
-        return Vector(self, f"splat ({element_type(dtype)} {literal})", dtype, lanes)
+        # LLVM 15 does not know the shorter `splat (float 1.0)`.
+        one, mask = f"<1 x {element_type(dtype)}>", f"<{width_for(lanes)} x i32> zeroinitializer"
+        splat = f"shufflevector ({one} <{element_type(dtype)} {literal}>, {one} undef, {mask})"
+        return Vector(self, splat, dtype, lanes)
 
     def least(self, a: Int, b: Int) -> Int:
         if isinstance(a, int) and isinstance(b, int):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,12 +22,28 @@ def element_type(dtype: DType) -> str:
     return "i1" if dtype.kind == "b" else f"i{8 * dtype.itemsize}"
 
 
+def width_for(lanes: int) -> int:
+    """The least power of two that has room for `lanes`."""
+    return 1 << (lanes - 1).bit_length()
+
+
+def _pieces(lanes: int) -> list[range]:
+    """range(lanes), cut into powers of two: 13 is 8 + 4 + 1."""
+    sizes = [1 << bit for bit in reversed(range(lanes.bit_length())) if lanes >> bit & 1]
+    return [range(end - size, end) for size, end in zip(sizes, accumulate(sizes))]
+
+
 class Vector:
-    """`lanes` numbers in registers. LLVM splits or pads any width to fit the machine."""
+    """`lanes` numbers in registers.
+
+    LLVM sees `width` of them, a power of two, and the spare ones hold anything. It accepts other widths too,
+    but every release aborts the process on some of them, for some processor.
+    """
 
     def __init__(self, function: Function, name: str, dtype: DType, lanes: int) -> None:
         self.function, self.name, self.dtype, self.lanes = function, name, dtype, lanes
-        self.type = f"<{lanes} x {element_type(dtype)}>"
+        self.width = width_for(lanes)
+        self.type = f"<{self.width} x {element_type(dtype)}>"
 
     def __str__(self) -> str:
         return f"{self.type} {self.name}"
@@ -94,19 +111,33 @@ class Vector:
 
     def call(self, intrinsic: str, *others: Vector | float) -> Vector:
         kind = "f" if self.dtype.kind == "f" else "i"
-        name = f"llvm.{intrinsic}.v{self.lanes}{kind}{8 * self.dtype.itemsize}"
+        name = f"llvm.{intrinsic}.v{self.width}{kind}{8 * self.dtype.itemsize}"
         arguments = [str(self.like(x)) for x in (self, *others)]
         self.function.declarations.add(
             f"declare {self.type} @{name}({', '.join([self.type] * len(arguments))})"
         )
         return self.new(f"call {self.type} @{name}({', '.join(arguments)})")
 
+    def call_by_lane(self, intrinsic: str, *others: Vector) -> Vector:
+        """For what the C library computes. Given a vector of one, LLVM 15 aborts on ARM."""
+        f, kind, result = self.function, element_type(self.dtype), self
+        name = f"llvm.{intrinsic}.f{8 * self.dtype.itemsize}"
+        f.declarations.add(f"declare {kind} @{name}({', '.join([kind] * (1 + len(others)))})")
+        for lane in range(self.lanes):
+            element = f.value(f"call {kind} @{name}({', '.join(x.lane(lane) for x in (self, *others))})")
+            result = result.new(f"insertelement {result}, {kind} {element}, i32 {lane}")
+        return result
+
+    def lane(self, lane: int) -> str:
+        """One element, with its type."""
+        return f"{element_type(self.dtype)} {self.function.value(f'extractelement {self}, i32 {lane}')}"
+
     def times_plus(self, factor: Vector | float, term: Vector | float) -> Vector:
         """self · factor + term, in one instruction where the machine has it."""
         return self.call("fmuladd", factor, term)
 
     def convert(self, instruction: str, dtype: DType) -> Vector:
-        return self.new(f"{instruction} {self} to <{self.lanes} x {element_type(dtype)}>", dtype)
+        return self.new(f"{instruction} {self} to <{self.width} x {element_type(dtype)}>", dtype)
 
     def astype(self, dtype: DType) -> Vector:
         old, new = self.dtype, dtype
@@ -118,9 +149,7 @@ class Vector:
             return self.convert("fpext" if new.itemsize > old.itemsize else "fptrunc", new)
         if new.kind == "f":
             return self.convert("sitofp" if old.kind == "i" else "uitofp", new)
-        if (
-            old.kind == "f"
-        ):  # `freeze` turns what is out of range into some number instead of undefined behaviour
+        if old.kind == "f":  # `freeze` turns what is out of range into some number, not undefined behaviour
             whole = self.convert("fptoui" if new == np.uint64 else "fptosi", INT32 if new == INT32 else INT64)
             return whole.new(f"freeze {whole}").astype(new)
         if old != BOOL and old.itemsize == new.itemsize:
@@ -130,10 +159,19 @@ class Vector:
 
     def shuffle(self, lanes: Sequence[int], other: Vector | None = None) -> Vector:
         """Pick lanes. Those of `other` are numbered after this vector's own."""
-        mask = ", ".join(f"i32 {lane}" for lane in lanes)
+        width, gap = width_for(len(lanes)), self.width - self.lanes
+        picks = [lane + gap * (lane >= self.lanes) for lane in lanes]
+        if width == self.width and picks == list(range(len(lanes))):
+            return Vector(self.function, self.name, self.dtype, len(lanes))
+        mask = ", ".join([f"i32 {pick}" for pick in picks] + ["i32 undef"] * (width - len(lanes)))
         return self.new(
-            f"shufflevector {self}, {other or self.like(0)}, <{len(lanes)} x i32> <{mask}>", lanes=len(lanes)
+            f"shufflevector {self}, {other or self.like(0)}, <{width} x i32> <{mask}>", lanes=len(lanes)
         )
+
+    def followed_by(self, rest: Vector) -> Vector:
+        """The lanes of both, where `rest` is no longer than this vector."""
+        spare = [rest.lanes - 1] * (self.lanes - rest.lanes)
+        return self.shuffle(range(self.lanes + rest.lanes), rest.shuffle([*range(rest.lanes), *spare]))
 
     def padded(self, lanes: int, filler: float = 0) -> Vector:
         if lanes == self.lanes:
@@ -142,7 +180,7 @@ class Vector:
 
     def fold(self, combine: Callable[[Vector, Vector], Vector], neutral: float) -> Vector:
         """Combine all lanes into one, half with half."""
-        x = self.padded(1 << (self.lanes - 1).bit_length(), neutral)
+        x = self.padded(self.width, neutral)
         while (n := x.lanes) > 1:
             x = combine(x.shuffle(range(n // 2)), x.shuffle(range(n // 2, n)))
         return x
@@ -169,8 +207,14 @@ class Pointer:
             if stride == -1:
                 return (self + (1 - lanes)).load(lanes).shuffle(range(lanes)[::-1])
             return self._gather(lanes, stride)
-        name = self.function.value(f"load <{lanes} x {element_type(self._stored)}>, ptr {self.name}, align 1")
-        return Vector(self.function, name, self._stored, lanes).astype(self.dtype)
+        return self._run(lanes).astype(self.dtype)
+
+    def _run(self, lanes: int) -> Vector:
+        """Neighbouring elements, read a power of two at a time."""
+        first = len(_pieces(lanes)[0])
+        name = self.function.value(f"load <{first} x {element_type(self._stored)}>, ptr {self.name}, align 1")
+        x = Vector(self.function, name, self._stored, first)
+        return x if first == lanes else x.followed_by((self + first)._run(lanes - first))
 
     def _gather(self, lanes: int, stride: int) -> Vector:
         x, kind = self.function.constant(0, self._stored, lanes), element_type(self._stored)
@@ -190,11 +234,11 @@ class Pointer:
         invalid code when it does that to several vector stores that one load reads together."""
         x, f = x.astype(self._stored), self.function
         if stride == 1 and not f.is_tiny:
-            f.do(f"store {x}, ptr {self.name}, align 1")
+            for piece in _pieces(x.lanes):
+                f.do(f"store {x.shuffle(piece)}, ptr {(self + piece.start).name}, align 1")
             return
         for lane in range(x.lanes):
-            element = f.value(f"extractelement {x}, i32 {lane}")
-            f.do(f"store {element_type(self._stored)} {element}, ptr {(self + lane * stride).name}, align 1")
+            f.do(f"store {x.lane(lane)}, ptr {(self + lane * stride).name}, align 1")
 
 
 class Variable:

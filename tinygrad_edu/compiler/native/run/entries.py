@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..llvm.machine import MachineCode, host
+from ..llvm.machine import MachineCode, host, lend_from_python
 from ..memory import FIRST_PORT
 
 # A function of CPython's own kind, since ctypes takes longer to pass three arrays than a small step to run.
@@ -146,10 +146,7 @@ def _for_ever(thing: Any) -> Any:
 
 @functools.cache
 def _launch_method() -> _MethodDef:
-    import llvmlite.binding as llvm
-
-    for name in ("PyEval_SaveThread", "PyEval_RestoreThread", "PyLong_FromLongLong"):
-        llvm.add_symbol(name, ctypes.cast(getattr(ctypes.pythonapi, name), ctypes.c_void_p).value)
+    lend_from_python("PyEval_SaveThread", "PyEval_RestoreThread", "PyLong_FromLongLong")
     fast_call = 0x80
     code = _for_ever(MachineCode(_LAUNCH, host()))
     return _for_ever(_MethodDef(b"launch", code.address("launch"), fast_call, None))  # type: ignore[no-any-return]
