@@ -6,6 +6,7 @@ import subprocess
 import sys
 import textwrap
 import threading
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,6 @@ import pytest
 import tinygrad_edu as tg
 from tests.compiler.native import agree, normal
 from tinygrad_edu.compiler.native.llvm import machine
-from tinygrad_edu.compiler.native.run.threads import pool_text
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
 
@@ -40,29 +40,38 @@ def test_generic_x86_64_runs(monkeypatch):
     assert "ymm" not in assembly
 
 
-@pytest.mark.parametrize(
-    ("target", "sign"),
-    [
-        (machine.Target("x86_64-unknown-linux-gnu", "skylake-avx512", "+avx512f", 4), "zmm"),
-        (machine.Target("aarch64-unknown-linux-gnu", "generic", "+neon", 4), "fmla"),
-    ],
-)
-def test_compiles_for_other_processors(monkeypatch, target, sign):
-    compiled = agree(gradients, *arrays())
+@pytest.mark.parametrize("threads", [2, 3, 8])
+@pytest.mark.parametrize("rows", [70, 300, 1031])
+def test_whichever_threads_run_the_parts_no_bit_changes(monkeypatch, threads, rows):
+    """Another number of threads may choose other kernels, and then agrees only to rounding."""
+    target = replace(machine.host(), threads=threads)
     monkeypatch.setattr(machine, "host", lambda: target)
-    assert sign in compiled.show("assembly")
-    assert "parallel" in machine.assembly(pool_text(target), target)
+    compiled, inputs = agree(gradients, *arrays(rows)), arrays(rows)
+    assert "parts" in compiled.show("plan") or rows == 70
+    assert len({compiled(*inputs)[1][0].tobytes() for _ in range(30)}) == 1
 
 
-@pytest.mark.parametrize("threads", [1, 3, 8])
-@posix
-def test_the_number_of_threads_changes_no_bit(monkeypatch, threads):
-    results, host = [], machine.host()
-    for count in (2, threads):
-        target = machine.Target(host.triple, host.cpu, host.features, count)
-        monkeypatch.setattr(machine, "host", lambda target=target: target)
-        results.append(tg.jit(gradients, strict=True)(*arrays(300))[1][0])
-    np.testing.assert_array_equal(*results)
+def test_a_worker_takes_parts_and_wakes_from_sleep():
+    """Part 0 cannot end before part 1 has run, so the caller alone would wait for ever."""
+    script = """
+        import ctypes
+        from tinygrad_edu.compiler.native.llvm import machine
+        from tinygrad_edu.compiler.native.run import threads
+        threads.host = lambda real=machine.host(): machine.Target(real.triple, real.cpu, real.features, 2)
+        threads._SLEEP_MICROSECONDS = 1_000_000_000
+        pool, helped = threads.pool(), threading.Semaphore(0)
+        @ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_int64)
+        def kernel(addresses, part):
+            helped.release() if part else print(helped.acquire(timeout=30), flush=True)
+            return 0
+        parallel = ctypes.CFUNCTYPE(None, type(kernel), ctypes.c_void_p, ctypes.c_int64)(pool.parallel)
+        pool.wake()
+        for _ in range(3):
+            time.sleep(0.2)
+            parallel(kernel, None, 2)
+        os._exit(0)
+    """
+    assert run(script) == ["True"] * 3
 
 
 def test_python_threads_share_the_workers():

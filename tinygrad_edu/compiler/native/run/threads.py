@@ -2,7 +2,8 @@
 
 The caller takes parts from the front and the workers from the back, so nobody waits for a worker that
 has not turned up, and each core tends to meet the same data again. An idle worker spins briefly, then
-naps, and after about 30 ms it ends.
+sleeps until the caller rings a bell, and after 30 ms without a ring it ends. The bell is one of CPython's
+own locks, which work alike on every system and need no GIL.
 """
 
 from __future__ import annotations
@@ -14,25 +15,53 @@ import os
 import threading
 from typing import Any
 
-from ..llvm.machine import MachineCode, Target, host
+from ..llvm.machine import MachineCode, Target, host, lend_from_python
 
-_SPINS, _YIELDS, _NAPS = 1000, 2000, 100
+_SPINS, _YIELDS, _SLEEP_MICROSECONDS = 1000, 2000, 30_000
 
 
 def pool_text(target: Target) -> str:
     pause = "call void @llvm.x86.sse2.pause()" if target.triple.startswith("x86") else ""
+    give_way = "SwitchToThread" if "windows" in target.triple else "sched_yield"
     return f"""
 %Pool = type {{ i64, ptr, ptr, i64 }}
 ; The parts that are left (end << 32 | start), the kernel, its addresses, and the parts workers have done.
 @job = internal global %Pool zeroinitializer, align 64
 @busy = internal global i64 0, align 64
+@sleepers = internal global i64 0, align 64
+@bell = internal global ptr null  ; a lock that is held, except from a ring until a sleeper hears it
+@ringing = internal global i64 0, align 8
 declare void @llvm.x86.sse2.pause()
-declare i32 @sched_yield()
-declare i32 @usleep(i32)
+declare i32 @{give_way}()
+declare ptr @PyThread_allocate_lock()
+declare i32 @PyThread_acquire_lock_timed(ptr, i64, i32)
+declare void @PyThread_release_lock(ptr)
 
 define void @reset() {{
   store %Pool zeroinitializer, ptr @job
   store i64 0, ptr @busy
+  store i64 0, ptr @sleepers
+  store i64 0, ptr @ringing
+  %bell = call ptr @PyThread_allocate_lock()
+  call i32 @PyThread_acquire_lock_timed(ptr %bell, i64 0, i32 0)
+  store ptr %bell, ptr @bell
+  ret void
+}}
+
+; Wakes one worker, if any is asleep. A ring that is missed only leaves the caller more to do.
+define internal void @ring() alwaysinline {{
+  %sleepers = load atomic i64, ptr @sleepers monotonic, align 8
+  %nobody = icmp eq i64 %sleepers, 0
+  br i1 %nobody, label %end, label %try
+try:
+  %was_ringing = atomicrmw xchg ptr @ringing, i64 1 acq_rel
+  %silent = icmp eq i64 %was_ringing, 0
+  br i1 %silent, label %release, label %end
+release:
+  %bell = load ptr, ptr @bell
+  call void @PyThread_release_lock(ptr %bell)
+  br label %end
+end:
   ret void
 }}
 
@@ -43,7 +72,7 @@ spin:
   {pause}
   ret void
 yield:
-  call i32 @sched_yield()
+  call i32 @{give_way}()
   ret void
 }}
 
@@ -91,6 +120,7 @@ offer:
   store atomic i64 0, ptr %done_field monotonic, align 8
   %all = shl i64 %parts, 32
   store atomic i64 %all, ptr @job release, align 8
+  call void @ring()
   br label %take
 take:
   %theirs = phi i64 [%parts, %offer], [%fewer, %run]
@@ -124,7 +154,7 @@ entry:
   %done_field = getelementptr %Pool, ptr @job, i32 0, i32 3
   br label %take
 take:
-  %idle = phi i64 [0, %entry], [0, %run], [%longer, %stay], [%longer, %nap]
+  %idle = phi i64 [0, %entry], [0, %run], [%longer, %stay], [0, %woken]
   %part = call i64 @claim(i1 true)
   %got = icmp sge i64 %part, 0
   br i1 %got, label %run, label %rest
@@ -137,15 +167,20 @@ run:
 rest:
   %longer = add i64 %idle, 1
   %alert = icmp ult i64 %idle, {_SPINS + _YIELDS}
-  br i1 %alert, label %stay, label %drowse
+  br i1 %alert, label %stay, label %sleep
 stay:
   call void @wait(i64 %idle)
   br label %take
-drowse:
-  %hopeful = icmp ult i64 %idle, {_SPINS + _YIELDS + _NAPS}
-  br i1 %hopeful, label %nap, label %end
-nap:
-  call i32 @usleep(i32 200)
+sleep:
+  atomicrmw add ptr @sleepers, i64 1 monotonic
+  %bell = load ptr, ptr @bell
+  %outcome = call i32 @PyThread_acquire_lock_timed(ptr %bell, i64 {_SLEEP_MICROSECONDS}, i32 0)
+  atomicrmw sub ptr @sleepers, i64 1 monotonic
+  %rung = icmp eq i32 %outcome, 1
+  br i1 %rung, label %woken, label %end
+woken:
+  store atomic i64 0, ptr @ringing release, align 8
+  call void @ring()  ; the next sleeper
   br label %take
 end:
   ret void
@@ -155,12 +190,15 @@ end:
 
 class Pool:
     def __init__(self) -> None:
+        lend_from_python("PyThread_allocate_lock", "PyThread_acquire_lock_timed", "PyThread_release_lock")
         self._code = MachineCode(pool_text(host()), host())
         self.parallel = self._code.address("parallel")
         self._work = self._function("work")
         self._workers: set[object] = set()
         self._wanted = host().threads - 1
-        os.register_at_fork(after_in_child=self._forget_workers)
+        self._start_afresh()
+        if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
+            os.register_at_fork(after_in_child=self._start_afresh)
 
     def _function(self, name: str) -> Any:
         return ctypes.CFUNCTYPE(None)(self._code.address(name))
@@ -177,7 +215,7 @@ class Pool:
         self._work()
         self._workers.discard(me)
 
-    def _forget_workers(self) -> None:
+    def _start_afresh(self) -> None:
         self._workers.clear()
         self._function("reset")()
 
