@@ -5,6 +5,7 @@ python examples/coronavirus.py -c 25 -s 10  loads it and predicts
 """
 
 import argparse
+import sys
 
 import numpy as np
 from common import OUTPUT, output, save_drawing, save_plot
@@ -112,6 +113,7 @@ def count(text):
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # also when the output goes to a file
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("-c", "--cough", type=count, help="coughs per hour")
     parser.add_argument("-s", "--sneeze", type=count, help="sneezes per hour")

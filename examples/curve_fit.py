@@ -1,5 +1,7 @@
 """Fit a damped oscillation with SciPy, handing it the exact Jacobian of a plain NumPy function."""
 
+import sys
+
 import numpy as np
 from scipy.optimize import least_squares
 
@@ -34,4 +36,5 @@ def main():
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # also when the output goes to a file
     main()

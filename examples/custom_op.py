@@ -1,5 +1,7 @@
 """Add an op to the engine, and let a property test find the mistake in its first draft."""
 
+import sys
+
 import numpy as np
 
 from tinygrad_edu import Op, Value
@@ -29,4 +31,5 @@ def main():
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # also when the output goes to a file
     main()

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stderr, redirect_stdout, suppress
@@ -133,6 +134,7 @@ def main(seed=None):
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # also when the output goes to a file
     os.environ.setdefault("MPLBACKEND", "Agg")
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, help="other splits and starting weights")

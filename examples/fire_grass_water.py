@@ -5,6 +5,7 @@ python examples/fire_grass_water.py pictures  from your own pictures, with one s
 """
 
 import argparse
+import sys
 
 import numpy as np
 from common import save_plot
@@ -68,6 +69,7 @@ def main(folder=None, seed=0):
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # also when the output goes to a file
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", nargs="?", help="a folder with one subfolder of pictures for each class")
     try:

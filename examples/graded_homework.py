@@ -3,6 +3,8 @@
 The task: for out = tanh(x @ w + b), return the gradients of x, w and b, given the gradient of out.
 """
 
+import sys
+
 import numpy as np
 
 from tinygrad_edu.testing import GradientError, check_backward, strategies
@@ -48,4 +50,5 @@ def main():
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # also when the output goes to a file
     main()

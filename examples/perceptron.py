@@ -1,5 +1,6 @@
 """A perceptron fires when w·x + b reaches 0. It learns AND and OR, but XOR takes a hidden layer."""
 
+import sys
 from functools import partial
 
 import matplotlib.pyplot as plt
@@ -55,4 +56,5 @@ def main(seed=0):
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # also when the output goes to a file
     main()

@@ -6,6 +6,7 @@ python examples/turnover.py staff.csv --target left   your own table, and with -
 """
 
 import argparse
+import sys
 
 import numpy as np
 from own_table import find_column
@@ -99,6 +100,7 @@ def own_table(path, target, drop=(), row=None, missing=None, header=True, seed=0
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(encoding="utf-8")  # also when the output goes to a file
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("path", nargs="?", help="a CSV file whose first row names the columns")
     parser.add_argument("--target", help="its column that says who left")
