@@ -3,17 +3,48 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test bench install-test reference
+ON = UV=$(abspath $(BIN))/uv tests/platforms/on
+SPREAD = --numprocesses auto --dist worksteal
+SWEEP = tests/compiler/test_targets.py
+PROGRAMS ?= 44
+
+.PHONY: demo lint test lint-scripts test-newest test-targets test-platforms bench install-test reference
 
 demo: $(VENV)/.data
 	$(BIN)/python examples/demo.py
 
-test: $(VENV)/.test
+lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses auto --dist worksteal
+
+test: lint
+	$(BIN)/pytest $(SPREAD)
+
+# The next four need micromamba. The top of tests/platforms/on says what else.
+lint-scripts: $(VENV)/linters
+	$</bin/shellcheck .ci/run tests/platforms/on
+	$</bin/actionlint -shellcheck $</bin/shellcheck
+
+test-newest: $(VENV)/.test
+	$(ON) newest -m pytest $(SPREAD) tests/compiler tests/training
+
+# llvmlite 0.44 has LLVM 15, 0.45 to 0.47 have LLVM 20, and the next have LLVM 22.
+test-targets: export TINYGRAD_EDU_PROGRAMS = $(PROGRAMS)
+test-targets: $(VENV)/.test
+	$(BIN)/pytest $(SPREAD) $(SWEEP)
+	$(ON) llvmlite-0.45 -m pytest $(SPREAD) $(SWEEP)
+	$(ON) llvmlite-0.44 -m pytest $(SPREAD) $(SWEEP)
+
+# Emulation is slow, so it gets the tests that concern the processor or the system.
+EMULATED = tests/compiler tests/training/test_fit.py tests/checkpoints tests/viz/test_draw_model.py --ignore $(SWEEP)
+test-platforms: $(VENV)/.test
+	$(BIN)/pytest tests/platforms/check_wheels.py
+	$(ON) colab -m pytest $(SPREAD) tests/platforms/check_colab.py tests/compiler tests/training
+	$(ON) oldest -m pytest $(SPREAD)
+	$(ON) windows -m pytest $(SPREAD) $(EMULATED) tests/platforms
+	$(ON) arm -m pytest $(SPREAD) $(EMULATED)
 
 bench: $(VENV)/.data $(VENV)/.peers
 	$(BIN)/python -m tests.benchmarks $(ARGS)
@@ -26,6 +57,9 @@ reference: $(VENV)/.test
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/linters: | $(BIN)/python
+	micromamba create --quiet --yes --prefix $(abspath $@) --channel conda-forge actionlint shellcheck
 
 $(VENV)/.%: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[$*]"

@@ -16,6 +16,8 @@ MOST_EDGES_IN_PROCESS = 100
 DPI = 144
 MAX_PIXELS = 16_000  # on a side; Graphviz's bitmaps end at 32,767
 
+_LINUX_LIBRARIES = "libglib2.0-0 libexpat1 libx11-6 libxext6 libxrender1"  # which its wheel leaves out
+
 _FONTS = """<fontconfig>
   <include ignore_missing="yes">/etc/fonts/fonts.conf</include>
   <dir>/System/Library/Fonts</dir> <dir>WINDOWSFONTDIR</dir> <dir>{spare}</dir>
@@ -32,6 +34,7 @@ _lock = threading.Lock()  # Graphviz keeps its parser's state in globals
 
 def render(source: str, format: str) -> bytes:
     """The picture that `source` describes, as "svg", "png" or "pdf"."""
+    _require_graphviz()
     if source.count(" -> ") <= MOST_EDGES_IN_PROCESS:
         return _render_here(source, format)
     # On a large graph Graphviz may take long, deaf to Ctrl-C, or abort, and take the user's work with it.
@@ -44,6 +47,20 @@ def render(source: str, format: str) -> bytes:
             f"It said: {child.stderr.decode(errors='replace').strip()[-300:]}"
         )
     return child.stdout
+
+
+def _require_graphviz() -> None:
+    try:
+        import pygraphviz  # noqa: F401
+    except ImportError as error:
+        if isinstance(error, ModuleNotFoundError) or sys.platform != "linux":
+            fix = "Run pip install pygraphviz. On Windows on ARM, first switch to the x64 build of Python."
+        else:
+            fix = f"It needs some system libraries. On Debian or Ubuntu, run: apt install {_LINUX_LIBRARIES}"
+        raise ImportError(
+            f"Pictures are laid out by pygraphviz, which did not load ({error}). {fix}\n"
+            'Without it, .save("graph.dot") still writes the drawing as text for any Graphviz viewer.'
+        ) from error
 
 
 def _render_here(source: str, format: str) -> bytes:
