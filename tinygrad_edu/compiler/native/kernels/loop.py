@@ -14,7 +14,7 @@ from ....engine.ops import elementwise
 from ...ir.graph import Shape
 from ..llvm import primitives
 from ..llvm.builder import Function, Int
-from ..llvm.vectors import DType, Pointer, Variable, Vector
+from ..llvm.vectors import DType, Pointer, Variable, Vector, constant
 from .kernel import Kernel
 
 
@@ -95,11 +95,11 @@ class _Writer:
     def body(self, at: Position, lanes: int) -> Vector:
         """All loads come before all stores, so an output may overwrite an input. Returns the last output."""
         values: list[Vector] = []
-        for op, args, dtype, constant in self.loop.steps:
+        for op, args, dtype, number in self.loop.steps:
             if op:
                 values.append(primitives.emit(op, [values[i] for i in args], dtype))
-            elif constant:
-                values.append(self.f.constant(np.frombuffer(constant, dtype)[0], dtype, lanes))
+            elif number:
+                values.append(constant(self.f, np.frombuffer(number, dtype)[0], dtype, lanes))
             else:
                 there, stride = self.locate(args[0], dtype, at)
                 values.append(there.load(lanes, stride))
@@ -117,7 +117,7 @@ class _Writer:
         running, folds = self.loop.running_dtype(), self.loop.reduced[-1]
         lanes = min(self.loop.width, self.loop.shape[-1]) if folds else lanes
         neutral = primitives.neutral(combiner, running)
-        total = Variable(self.f.constant(neutral, running, lanes))
+        total = Variable(constant(self.f, neutral, running, lanes))
 
         def combine(a: Vector, b: Vector) -> Vector:
             return primitives.emit(combiner, [a, b], running)

@@ -14,7 +14,7 @@ from itertools import product
 
 from ...ir.graph import Shape
 from ..llvm.builder import Function, Int
-from ..llvm.vectors import DType, Pointer, Variable, Vector
+from ..llvm.vectors import DType, Pointer, Variable, Vector, constant
 from .kernel import Kernel
 from .transpose import transposed
 
@@ -147,7 +147,9 @@ class OuterProduct(Matmul):
         real = self._vectors(columns)
         vectors = dict.fromkeys(real, self.lanes) if self.packs else real
         sums = {
-            (i, j): Variable(f.constant(-0.0, self.dtype, n)) for i in range(rows) for j, n in vectors.items()
+            (i, j): Variable(constant(f, -0.0, self.dtype, n))
+            for i in range(rows)
+            for j, n in vectors.items()
         }
 
         def step(k: Int) -> None:
@@ -170,7 +172,9 @@ class DotProduct(Matmul):
         self, f: Function, a: Pointer, b: Pointer, strides: Shape, rows: int, columns: int, depth: Int
     ) -> dict[tuple[int, int], Vector]:
         lanes = self.lanes
-        sums = {at: Variable(f.constant(0, self.dtype, lanes)) for at in product(range(rows), range(columns))}
+        sums = {
+            at: Variable(constant(f, 0, self.dtype, lanes)) for at in product(range(rows), range(columns))
+        }
 
         def step(k: Int, n: int) -> None:
             left = [(a + k + i * self.a[-2]).load(n).padded(lanes) for i in range(rows)]

@@ -5,12 +5,9 @@ llvmlite's own builder makes an object of every instruction, which takes longer 
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
-
-from .vectors import BOOL, DType, Vector, element_type, width_for
 
 
 class Index:
@@ -85,16 +82,6 @@ class Function:
     def word(self, array: str, position: Int) -> str:
         """The address of one 8-byte entry in an array of pointers and integers."""
         return self.value(f"getelementptr i64, ptr {array}, i64 {position}")
-
-    def constant(self, number: Any, dtype: DType, lanes: int) -> Vector:
-        if dtype.kind == "f":
-            literal = "0x" + struct.pack(">d", dtype.type(number)).hex()
-        else:
-            literal = str(bool(number)).lower() if dtype == BOOL else str(int(number))
-        # LLVM 15 does not know the shorter `splat (float 1.0)`.
-        one, mask = f"<1 x {element_type(dtype)}>", f"<{width_for(lanes)} x i32> zeroinitializer"
-        splat = f"shufflevector ({one} <{element_type(dtype)} {literal}>, {one} undef, {mask})"
-        return Vector(self, splat, dtype, lanes)
 
     def least(self, a: Int, b: Int) -> Int:
         if isinstance(a, int) and isinstance(b, int):

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Sequence
 from itertools import accumulate
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-if TYPE_CHECKING:
-    from .builder import Function, Int
+from .builder import Function, Int
 
 DType = np.dtype[Any]
 BOOL, INT32, INT64, UINT8 = (np.dtype(kind) for kind in (bool, np.int32, np.int64, np.uint8))
@@ -54,7 +54,7 @@ class Vector:
         )
 
     def like(self, other: Vector | float) -> Vector:
-        return other if isinstance(other, Vector) else self.function.constant(other, self.dtype, self.lanes)
+        return other if isinstance(other, Vector) else constant(self.function, other, self.dtype, self.lanes)
 
     def _with(self, floats: str, integers: str, other: Vector | float) -> Vector:
         return self.new(f"{floats if self.dtype.kind == 'f' else integers} {self}, {self.like(other).name}")
@@ -186,6 +186,17 @@ class Vector:
         return x
 
 
+def constant(function: Function, number: Any, dtype: DType, lanes: int) -> Vector:
+    """`number` in every lane. LLVM 15 does not know the shorter `splat (float 1.0)`."""
+    if dtype.kind == "f":
+        literal = "0x" + struct.pack(">d", dtype.type(number)).hex()
+    else:
+        literal = str(bool(number)).lower() if dtype == BOOL else str(int(number))
+    one, mask = f"<1 x {element_type(dtype)}>", f"<{width_for(lanes)} x i32> zeroinitializer"
+    splat = f"shufflevector ({one} <{element_type(dtype)} {literal}>, {one} undef, {mask})"
+    return Vector(function, splat, dtype, lanes)
+
+
 class Pointer:
     """The address of elements of one dtype."""
 
@@ -217,7 +228,7 @@ class Pointer:
         return x if first == lanes else x.followed_by((self + first)._run(lanes - first))
 
     def _gather(self, lanes: int, stride: int) -> Vector:
-        x, kind = self.function.constant(0, self._stored, lanes), element_type(self._stored)
+        x, kind = constant(self.function, 0, self._stored, lanes), element_type(self._stored)
         for lane in range(lanes):
             element = self.function.value(f"load {kind}, ptr {(self + lane * stride).name}, align 1")
             x = x.new(f"insertelement {x}, {kind} {element}, i32 {lane}")
