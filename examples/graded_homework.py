@@ -1,54 +1,62 @@
-"""Grade backward passes that are written in plain NumPy.
+"""Grade a small class, from setting the homework to the gradebook.
 
-The task: for out = tanh(x @ w + b), return the gradients of x, w and b, given the gradient of out.
+The homework: write both passes of a dense layer, and of the cross-entropy loss, in plain NumPy.
 """
 
-import sys
+from pathlib import Path
 
 import numpy as np
 
-from tinygrad_edu.testing import GradientError, check_backward, strategies
+from tinygrad_edu.nn import functional as F
+from tinygrad_edu.testing import Exercise, grade, strategies
 
+EXERCISES = [
+    Exercise("dense", lambda x, w, b: np.tanh(x @ w + b), strategies.shaped("n d, d m, m"), points=4),
+    Exercise("loss", lambda z, labels: F.cross_entropy(z, labels), strategies.labels("n c"), points=6),
+]
 
-def forward(x, w, b):
-    return np.tanh(x @ w + b)
+SOLUTION = """import numpy as np
 
+def dense_forward(x, w, b):
+    out = np.tanh(x @ w + b)
+    return out, (x, w, out)
 
-def right(grad, x, w, b):
-    inner = grad * (1 - forward(x, w, b) ** 2)
+def dense_backward(grad, cache):
+    x, w, out = cache
+    inner = grad * (1 - out**2)
     return inner @ w.T, x.T @ inner, inner.sum(0)
 
+def loss_forward(z, labels):
+    return np.mean(np.logaddexp.reduce(z, axis=1) - z[range(len(z)), labels])
 
-def bias_not_summed(grad, x, w, b):
-    inner = grad * (1 - forward(x, w, b) ** 2)
-    return inner @ w.T, x.T @ inner, inner
+def loss_backward(grad, z, labels):
+    p = np.exp(z - np.logaddexp.reduce(z, axis=1, keepdims=True))
+    p[range(len(z)), labels] -= 1
+    return grad * p / len(z)
+"""
+# Each made-up submission is the solution with one change.
+CLASS = {
+    "right": SOLUTION,
+    "in_float32": SOLUTION.replace("np.tanh(x @ w + b)", "np.tanh(x @ w + b, dtype=np.float32)"),
+    "bias_averaged": SOLUTION.replace("inner.sum(0)", "inner.mean(0)"),
+    "transpose_missing": SOLUTION.replace("inner @ w.T", "inner @ w"),
+    "upstream_dropped": SOLUTION.replace("grad * ", ""),
+    "waits_for_input": SOLUTION.replace("-= 1", "-= int(input())"),
+}
 
 
-def bias_averaged(grad, x, w, b):
-    inner = grad * (1 - forward(x, w, b) ** 2)
-    return inner @ w.T, x.T @ inner, inner.mean(0)
+def main(output=Path("output")):
+    """Write the submissions, grade them, and return the report."""
+    folder = output / "submissions"
+    folder.mkdir(parents=True, exist_ok=True)
+    for student, text in CLASS.items():
+        (folder / f"{student}.py").write_text(text)
 
-
-def upstream_forgotten(grad, x, w, b):
-    inner = 1 - forward(x, w, b) ** 2
-    return inner @ w.T, x.T @ inner, inner.sum(0)
-
-
-def main():
-    """Print feedback on each answer, and return which ones pass."""
-    passed = {}
-    for answer in (right, bias_not_summed, bias_averaged, upstream_forgotten):
-        try:
-            check_backward(forward, answer, strategies.shaped("n d, d m, m"))
-        except GradientError as error:
-            passed[answer.__name__] = False
-            print(f"{answer.__name__}: FAIL\n{error}\n")
-        else:
-            passed[answer.__name__] = True
-            print(f"{answer.__name__}: PASS\n")
-    return passed
+    report = grade(EXERCISES, folder, timeout=10)
+    pages = report.save(output / "grades.csv")
+    print(report, report.feedback["bias_averaged"], f"Every student's page is in {pages}.", sep="\n\n")
+    return report
 
 
 if __name__ == "__main__":
-    sys.stdout.reconfigure(encoding="utf-8")  # also when the output goes to a file
     main()

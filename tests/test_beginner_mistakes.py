@@ -78,7 +78,6 @@ MISTAKES = {
     "tg.save('model.safetensors', model, {'epoch': 3})": "metadata=",
     "tg.viz.decision_boundary(X, Y, model)": "first argument must be the model",
     "check_backward(np.sin, lambda x: np.cos(x), strategies.values())": "backward(grad, x)",
-    "check_backward(lambda x: (x * x, x), lambda g, x: g * x * 2, strategies.values())": "return a cache",
     "check_backward(np.dot, lambda g, x, w: (g @ w.T, g.T @ x), strategies.shaped('n d, d m'))": "transposed",
     "tg.viz.activation(nn.ReLU)": "nn.ReLU()",
     "tg.viz.weight_images(model[0])": "layer.weight",

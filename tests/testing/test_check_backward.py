@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from tests.testing.classroom import EXERCISES, RIGHT
 from tinygrad_edu.testing import GradientError, check_backward
 from tinygrad_edu.testing.strategies import shaped, values
 
@@ -141,3 +142,37 @@ def test_an_answer_that_exits(homework):
     with pytest.raises(GradientError, match=r"sys\.exit") as caught:
         check_backward(*homework, values())
     assert caught.value.inputs
+
+
+@pytest.mark.parametrize(
+    "answer", [a for a in RIGHT if "cache" in a.backward or "f32" in a.forward], ids=lambda a: a.exercise
+)
+def test_right_answers_with_a_cache_or_in_float32(answer):
+    check_backward(*answer.functions(), *EXERCISES[answer.exercise].strategies, max_examples=12)
+
+
+@pytest.mark.parametrize(
+    "homework",
+    [
+        (lambda x: (x * x, x), lambda g, x: 2 * g * x),
+        (lambda x: (np.sin(x), np.cos(x)), lambda g, slope: g * slope),
+        (lambda x: (np.sin(x), np.cos(x)), lambda g, a: g[0] * np.cos(a) - g[1] * np.sin(a)),
+        (lambda x: (x, 2 * x, None), lambda g, cache: g[0] + 2 * g[1]),
+    ],
+)
+def test_a_cache_is_told_from_a_second_output(homework):
+    check_backward(*homework, values(), max_examples=20)
+
+
+@pytest.mark.parametrize(
+    "homework",
+    [
+        (lambda x: (x * x, x), lambda grad, cache: grad * cache),
+        (lambda x: (2 * x, x.sum()), lambda grad, x: 2 * grad[0]),
+        (lambda x: np.sin(np.float32(x)), lambda grad, x: 1.02 * grad * np.cos(np.float32(x))),
+        (lambda x: abs(np.float32(x)), lambda grad, x: grad * np.float32(x) / abs(np.float32(x))),
+    ],
+)
+def test_wrong_answers_with_a_cache_or_in_float32(homework):
+    with pytest.raises(GradientError, match="is wrong"):
+        check_backward(*homework, shaped("n"))

@@ -7,5 +7,6 @@ def test_custom_op(capsys):
     assert "The derivative of the op 'softsign' is wrong" in printed and "0.0625" in printed
 
 
-def test_graded_homework():
-    assert [name for name, passed in graded_homework.main().items() if passed] == ["right"]
+def test_graded_homework(tmp_path):
+    totals = {student: sum(own.values()) for student, own in graded_homework.main(tmp_path).scores.items()}
+    assert list(totals.values()) == [8, 10, 10, 8, 5, 7] and list(totals) == sorted(graded_homework.CLASS)

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 
 import tinygrad_edu as tg
-from tinygrad_edu.testing.strategies import broadcastable_values, expressions, shaped, values
+from tinygrad_edu.testing.strategies import broadcastable_values, expressions, labels, shaped, values
 
 
 def drawn(strategy, count=60):
@@ -73,3 +73,12 @@ def test_a_program_prints_as_source_that_does_the_same():
 def test_mistakes_are_refused_at_once(mistake):
     with pytest.raises(ValueError):
         mistake()
+
+
+@pytest.mark.parametrize("scores", ["n c", "c", "2 n c", shaped("n d, d c, c"), values()])
+def test_labels_fit_the_scores(scores):
+    examples = drawn(labels(scores))
+    for *arrays, y in examples:
+        assert y.shape == arrays[0].shape[:-1] and y.dtype.kind == "i"
+        assert y.min() >= 0 and y.max() < arrays[-1].shape[-1]
+    assert any(y.max() == arrays[-1].shape[-1] - 1 > 0 for *arrays, y in examples)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,12 @@ from ..nn.roles import check_model
 from .blame import culprit, first_to_overflow
 from .comparison import Comparison, Mismatch
 from .errors import GradientError, likely_mistake
-from .sandbox import Sandbox, sandboxed
+from .sandbox import sandboxed
 from .subjects import Derivative, Function, Graph, Subject, differentiated, is_float, joined
 
 NOTHING_TO_COMPARE = "the function is NaN, infinite or not smooth"
+# With these a function says that an input is outside its domain: 1 / 0, a singular matrix, a missing axis.
+REFUSALS = (ArithmeticError, np.linalg.LinAlgError, np.exceptions.AxisError)
 
 
 def gradcheck(fn: Callable[..., Any], *inputs: Any, order: int = 1) -> bool:
@@ -57,7 +59,7 @@ def check_point(
 ) -> bool:
     """Raise `GradientError` if a gradient is wrong. Otherwise return whether any could be confirmed."""
     with sandboxed(seed, fn, inputs) as sandbox:
-        inputs = marked(inputs, sandbox)
+        inputs = marked(inputs, sandbox.kept)
         subject: Graph = Function(fn, inputs, sandbox)
         rng = np.random.default_rng(seed)
         try:
@@ -80,13 +82,13 @@ def check_point(
     return True
 
 
-def marked(inputs: tuple[Any, ...], sandbox: Sandbox) -> tuple[Any, ...]:
+def marked(inputs: tuple[Any, ...], in_reach: Iterable[Value] = ()) -> tuple[Any, ...]:
     """`inputs` with a differentiated Value for each argument that is to be checked."""
     if any(map(differentiated, leaves(inputs))):
         return inputs
     arrays = tuple(np.array(x) if isinstance(x, list) and _only_numbers(x) else x for x in inputs)
     # Integers are labels, indices and axes, unless there is nothing else that could be meant.
-    floats = any(map(is_float, leaves(arrays))) or any(map(differentiated, sandbox.kept))
+    floats = any(map(is_float, leaves(arrays))) or any(map(differentiated, in_reach))
 
     def mark(x: Any) -> Any:
         whole = isinstance(x, int | np.ndarray | np.generic) and np.asarray(x).dtype.kind in "iu"

@@ -157,9 +157,9 @@ class Comparison:
                     if mismatch := self._weighed(line, upstream, claim, found):
                         return mismatch
             # A zero in the upstream gradient can meet another output's infinity, and that NaN is our doing.
-            elif upstream.all() and (smooth := slopes.smooth()):
+            elif upstream.all() and (smooth := slopes.smooth(self.subject.sharpness)):
                 return Mismatch(line, upstream, smooth.slope, claim)
-            elif upstream.all() and (sides := slopes.kink()):
+            elif upstream.all() and (sides := slopes.kink(self.subject.sharpness)):
                 return Mismatch(line, upstream, sum(sides) / 2, claim, kink=True)
         self.confirmed += slopes.confirm(claim)
         return None

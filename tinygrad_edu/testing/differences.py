@@ -23,6 +23,12 @@ def ladder(longest: float, shortest: float) -> Array:
     return np.exp(np.arange(math.log(longest), math.log(shortest), -math.log(RATIO)))
 
 
+def rounding(gradient: Array, data: Array) -> float:
+    """How far the weighted output moves if each element of `data` is off in its last digit."""
+    effects = abs(gradient * np.spacing(data))
+    return float(np.sum(effects, where=np.isfinite(effects), dtype=np.float64))
+
+
 class Measurement(NamedTuple):
     """A slope that contradicts a claim."""
 
@@ -60,19 +66,19 @@ class Slopes:
 
     def confirm(self, claim: float) -> bool:
         """Whether some step agrees with `claim`, and is sharp or else as sharp as rounding allows."""
-        rounding = np.fmin.reduce(self.rounding.max(0))
-        sharp = self.error <= np.maximum(0.01 * max(abs(claim), 0.01), 100 * rounding)
+        finest = np.fmin.reduce(self.rounding.max(0))
+        sharp = self.error <= np.maximum(0.01 * max(abs(claim), 0.01), 100 * finest)
         return bool(np.any(sharp & (abs(self.slope - claim) <= SAFETY * self.error + self.slack)))
 
-    def smooth(self) -> Measurement | None:
+    def smooth(self, sharpness: float) -> Measurement | None:
         """The slope, if it leaves no doubt that there is one."""
-        (found,) = np.nonzero(self.error < TOLERANCE * (1 + abs(self.slope)))
+        (found,) = np.nonzero(self.error < sharpness * (1 + abs(self.slope)))
         return self._sharpest(found[0], found[0]) if found.size else None
 
-    def kink(self) -> tuple[float, float] | None:
+    def kink(self, sharpness: float = TOLERANCE) -> tuple[float, float] | None:
         """The slopes to the right and to the left, if there is no doubt of either, and they differ."""
         gap = abs(self.sides[0] - self.sides[1])
-        (found,) = np.nonzero(self.side_errors.max(0) < TOLERANCE * gap)
+        (found,) = np.nonzero(self.side_errors.max(0) < sharpness * gap)
         return (float(self.sides[0, found[-1]]), float(self.sides[1, found[-1]])) if found.size else None
 
     def contradictions(self, claim: float, suspect: bool) -> Iterator[Measurement]:

@@ -44,10 +44,11 @@ class GradientError(AssertionError):
         self.expected, self.actual, self.upstream = expected, actual, upstream
         self.order, self.op, self.hint = order, op, hint
 
-    def __str__(self) -> str:
-        rows = [(f"input {i}", _shown(x)) for i, x in enumerate(self.inputs or ())]
+    def rows(self) -> list[tuple[str, str]]:
+        """The facts, each as a name and a text."""
+        rows = [(f"input {i}", shown(x)) for i, x in enumerate(self.inputs or ())]
         if self.upstream is not None:
-            rows.append(("upstream", _shown(self.upstream)))
+            rows.append(("upstream", shown(self.upstream)))
         if self.argument is not None:
             rows.append(("argument", str(self.argument)))
         if self.expected is not None:
@@ -56,7 +57,10 @@ class GradientError(AssertionError):
                 ("expected", f"{self.expected:.8g} (finite differences)"),
                 ("actual", f"{self.actual:.8g} (backward pass)"),
             ]
-        table = [f"  {name:9} {text}".replace("\n", "\n" + " " * 12) for name, text in rows]
+        return rows
+
+    def __str__(self) -> str:
+        table = [f"  {name:9} {text}".replace("\n", "\n" + " " * 12) for name, text in self.rows()]
         return "\n".join([self.args[0], *table, self.hint]).rstrip()
 
 
@@ -84,7 +88,8 @@ def likely_mistake(expected: float, actual: float, kink: bool) -> str:
     return "The sign is wrong." if abs(ratio + 1) < 1e-5 else f"It is {ratio:.6g} times what it should be."
 
 
-def _shown(x: Any) -> str:
+def shown(x: Any) -> str:
+    """An input with all its digits, so that it can be typed in again."""
     if isinstance(x, Value | np.ndarray | np.generic):
         array = x.numpy() if isinstance(x, Value) else np.asarray(x)
         text = np.array2string(array, separator=", ", threshold=40, edgeitems=2, floatmode="unique")

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-import inspect
-import os
+import math
 import warnings
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import hypothesis
 import numpy as np
-from hypothesis import configuration
-from hypothesis import strategies as st
 
+from ..engine import Array
 from ..engine.tree import leaves
 from .checks import (
     NOTHING_TO_COMPARE,
+    REFUSALS,
     BackwardFailed,
     check_point,
     crash,
@@ -27,14 +26,14 @@ from .checks import (
     require_sense,
     started,
 )
+from .draws import Inputs, Strategy, check_strategies, examples, for_each
 from .errors import GradientError
+from .handwritten import Handwritten
+from .precision import PROBES, in_float32, three_close
 from .sandbox import sandboxed
-from .subjects import Handwritten
+from .subjects import joined
 
-Strategy = st.SearchStrategy[Any]
 SHRINK_ATTEMPTS = 400
-# With these a function says that an input is outside its domain: 1 / 0, a singular matrix, a missing axis.
-REFUSALS = (ArithmeticError, np.linalg.LinAlgError, np.exceptions.AxisError)
 
 
 def check_gradients(
@@ -60,15 +59,18 @@ def check_backward(
 
     `forward(*inputs)` gets float64 arrays and returns an array. `backward(grad, *inputs)` gets ∂L/∂output
     and returns ∂L/∂input in exactly the input's shape: a tuple for several, with `None` for a constant.
+    Or `forward` returns `(out, cache)`, for `backward(grad, cache)`. Code that computes in float32 is judged
+    at float32's precision.
     """
     require_sense(forward, 1)
     require_sense(backward, 1)
+    check_strategies(strategies)
+    single = _computes_in_float32(forward, backward, strategies)
 
-    def check(inputs: tuple[Any, ...], seed: int) -> bool:
+    def check(inputs: Inputs, seed: int) -> bool:
         with sandboxed(seed, forward, backward) as sandbox:
-            inputs = marked(inputs, sandbox)
-            _require_arguments(backward, len(inputs))
-            subject = Handwritten(forward, backward, inputs, sandbox)
+            inputs = marked(inputs, sandbox.kept)
+            subject = Handwritten(forward, backward, inputs, sandbox, single)
             try:
                 comparison = started(subject, inputs, np.random.default_rng(seed))
             except BackwardFailed as failure:
@@ -83,16 +85,27 @@ def check_backward(
     _for_all(check, strategies, max_examples, seed)
 
 
-def _require_arguments(backward: Callable[..., Any], count: int) -> None:
-    try:
-        inspect.signature(backward).bind(*range(1 + count))
-    except ValueError:  # a built-in function that does not say
-        pass
-    except TypeError:
-        raise GradientError(
-            f"backward must take the upstream gradient and then forward's {count} input(s).",
-            hint="Write it as backward(grad, x), or backward(grad, x, w, b). It gets no cache.",
-        ) from None
+def _computes_in_float32(
+    forward: Callable[..., Any], backward: Callable[..., Any], strategies: tuple[Strategy, ...]
+) -> bool:
+    """Whether either pass does. That shows on some inputs only, so it is settled once for all."""
+    outputs, gradients = [], []
+    for inputs in examples(strategies, 2 * PROBES, seed=0):
+        # An error is left for the check itself to find and to shrink.
+        with (
+            sandboxed(0, forward, backward) as sandbox,
+            suppress(Exception),
+            warnings.catch_warnings(action="ignore"),
+        ):
+            subject = Handwritten(forward, backward, marked(inputs, sandbox.kept), sandbox)
+            if any(out.dtype == np.float32 for out in subject.results):
+                return True
+            x, upstream = joined(subject.variables), np.cos(np.arange(joined(subject.results).size) + 1)
+            outputs.append([subject.outputs(close) for close in three_close(x)])
+            gradients.append(
+                [subject.gradient(*close)[0] for close in zip(three_close(x), three_close(upstream))]
+            )
+    return in_float32(outputs) or in_float32(gradients)
 
 
 class _ShrunkEnough(BaseException):
@@ -100,39 +113,22 @@ class _ShrunkEnough(BaseException):
 
 
 def _for_all(
-    check: Callable[[tuple[Any, ...], int], bool], strategies: tuple[Any, ...], examples: int, seed: int
+    check: Callable[[Inputs, int], bool], strategies: tuple[Any, ...], count: int, seed: int
 ) -> None:
     """Run `check(inputs, seed)`, which raises, or says whether it could confirm anything."""
-    if uncalled := next(filter(inspect.isfunction, strategies), None):
-        raise TypeError(f"Call {uncalled.__name__}, with its brackets, to get a strategy.")
-    if not strategies or not all(isinstance(strategy, st.SearchStrategy) for strategy in strategies):
-        raise TypeError(
-            "Expected one or more strategies, such as strategies.values((3,)), to draw the inputs. "
-            "To check at inputs of your own, use gradcheck."
-        )
+    check_strategies(strategies)
     outcomes: list[bool] = []
     failure: Exception | None = None
     refusal: Exception | None = None
-    attempts = 0
+    attempts, smallest, limit = 0, 0, math.inf
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        hypothesis.settings.get_profile("default"),
-        max_examples=examples,
-        database=None,
-        deadline=None,
-        phases=[hypothesis.Phase.generate, hypothesis.Phase.shrink],
-        report_multiple_bugs=False,
-        suppress_health_check=list(hypothesis.HealthCheck),
-        verbosity=hypothesis.Verbosity.quiet,
-    )
-    @hypothesis.given(st.tuples(*strategies))
-    def holds(drawn: tuple[Any, ...]) -> None:
-        nonlocal failure, refusal, attempts
+    def holds(inputs: Inputs) -> None:
+        nonlocal failure, refusal, attempts, smallest
+        if (size := sum(x.size for x in _arrays(inputs))) >= limit:
+            return
         attempts += failure is not None
         if attempts > SHRINK_ATTEMPTS:
             raise _ShrunkEnough
-        inputs = tuple(x for part in drawn for x in (part if type(part) is tuple else (part,)))
         try:
             outcomes.append(check(inputs, _seed_for(inputs, seed)))
         except REFUSALS as error:
@@ -140,7 +136,7 @@ def _for_all(
             refusal = error
         except Exception as error:
             hypothesis.assume(failure is None or type(error) is type(failure))
-            failure = error
+            failure, smallest = error, size
             if isinstance(error, GradientError):
                 error.inputs = error.inputs or plain(inputs)
             else:
@@ -148,14 +144,17 @@ def _for_all(
             raise AssertionError from None  # keeps Hypothesis's own notes off the error
         hypothesis.assume(outcomes[-1])
 
-    # Drawn shapes and numbers are bound to set off warnings, about broadcasting or overflow.
-    with _no_files(), warnings.catch_warnings(action="ignore"), suppress(hypothesis.errors.Unsatisfiable):
-        try:
-            holds()
-        except (Exception, _ShrunkEnough):
-            if failure is None:
-                raise
+    try:
+        for_each(holds, strategies, count, seed)
+    except (Exception, _ShrunkEnough):
+        if failure is None:
+            raise
     if failure:
+        # Shrinking can get stuck on a large shape, so look once more, among the smaller inputs alone.
+        if smallest > 4:
+            attempts, limit = 0, smallest
+            with suppress(Exception, _ShrunkEnough):
+                for_each(holds, strategies, count, seed + 1)
         raise failure
     if sum(outcomes) <= len(outcomes) / 20:
         raise GradientError(
@@ -165,18 +164,10 @@ def _for_all(
         ) from refusal
 
 
-def _seed_for(inputs: tuple[Any, ...], seed: int) -> int:
+def _seed_for(inputs: Inputs, seed: int) -> int:
     """A seed that differs between examples, and is the same whenever one is tried again."""
-    numbers = [x.tobytes() for x in leaves(plain(inputs)) if isinstance(x, np.ndarray)]
-    return zlib.crc32(b"".join([str(seed).encode(), *numbers]))
+    return zlib.crc32(b"".join([str(seed).encode(), *(x.tobytes() for x in _arrays(inputs))]))
 
 
-@contextmanager
-def _no_files() -> Iterator[None]:
-    """Hypothesis keeps caches in `.hypothesis/`, and does without them where it cannot write."""
-    home = configuration.storage_directory(intent_to_write=False)
-    configuration.set_hypothesis_home_dir(os.devnull)
-    try:
-        yield
-    finally:
-        configuration.set_hypothesis_home_dir(getattr(home, "path", home))  # type: ignore[arg-type]
+def _arrays(inputs: Inputs) -> list[Array]:
+    return [x for x in leaves(plain(inputs)) if isinstance(x, np.ndarray)]

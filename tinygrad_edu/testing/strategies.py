@@ -14,12 +14,13 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from hypothesis import assume
 from hypothesis import strategies as st
 
 from ..engine import Array, Value
 from .programs import random_program
 
-__all__ = ["broadcastable_values", "expressions", "shaped", "values"]
+__all__ = ["broadcastable_values", "expressions", "labels", "shaped", "values"]
 
 Shape = tuple[int, ...]
 REACH = 10  # how far the numbers go where no bound is given
@@ -88,6 +89,30 @@ def shaped(
         return tuple(draw(_values(tuple(lengths[axis] for axis in shape), low, high)) for shape in shapes)
 
     return several()
+
+
+def labels(scores: str | st.SearchStrategy[Any] = "n c") -> st.SearchStrategy[tuple[Any, ...]]:
+    """Scores followed by class labels that fit them: for scores (n, c), n integers from 0 to c − 1.
+
+    `scores` is a strategy, or a pattern for `shaped`. If it draws several Values, as `"n d, d c, c"` does,
+    the first has a row for each label, and the last has a column for each class.
+    """
+    if isinstance(scores, str):
+        scores = shaped(scores)
+    if not isinstance(scores, st.SearchStrategy):
+        raise TypeError(
+            f'labels takes what draws the scores, as in labels(shaped("n 3")), not {scores!r:.60}.'
+        )
+
+    @st.composite
+    def labelled(draw: st.DrawFn) -> tuple[Any, ...]:
+        drawn = draw(scores)
+        parts = drawn if type(drawn) is tuple else (drawn,)
+        assume(np.ndim(parts[-1]))
+        rows, label = np.shape(parts[0])[:-1], st.integers(0, np.shape(parts[-1])[-1] - 1)
+        return *parts, np.array([draw(label) for _ in range(math.prod(rows))], np.int64).reshape(rows)
+
+    return labelled()
 
 
 def expressions() -> st.SearchStrategy[tuple[Any, ...]]:

@@ -11,7 +11,8 @@ import numpy as np
 from ..engine import Array, Listener, Value, ancestors, as_value, node_of, setting, walk
 from ..engine.tree import leaves, with_leaves
 from ..nn.functional.layers import skip_padding
-from .errors import GradientError, no_exit
+from .differences import TOLERANCE, rounding
+from .errors import no_exit
 from .sandbox import Sandbox
 
 Name = int | str  # an argument's position or a parameter's name
@@ -28,19 +29,13 @@ def parted(vector: Array, like: Sequence[Any]) -> list[Array]:
     return [vector[end - x.size : end].reshape(x.shape).copy() for x, end in zip(like, ends)]
 
 
-def _rounding(gradient: Array, data: Array) -> float:
-    """How far the weighted output moves if each element of `data` is off in its last digit."""
-    effects = abs(gradient * np.spacing(data))
-    return float(np.sum(effects, where=np.isfinite(effects), dtype=np.float64))
-
-
 class _Noise(Listener):
     """What an input receives says how much its rounding matters, however the terms cancel later on."""
 
     total = 0.0
 
     def flow(self, node: Value, index: int, grad: Array, contribution: Array) -> None:
-        self.total += _rounding(contribution, node_of(node).saved[index + 1])
+        self.total += rounding(contribution, node_of(node).saved[index + 1])
 
 
 class Subject:
@@ -49,6 +44,7 @@ class Subject:
     variables: list[Array]
     names: list[Name]
     held: Array = np.empty(0, int)  # the elements that get no gradient by design
+    sharpness = TOLERANCE  # how closely a slope must be measured, to show that there is one
 
     def split(self, x: Array) -> list[Array]:
         """A vector as one array for each variable."""
@@ -104,7 +100,7 @@ class Graph(Subject):
         variables, outputs = self.run(x)
         with setting(listeners=(flows := _Noise(),)):
             gradients = self.pull(variables, outputs, [u[()] for u in parted(upstream, outputs)])
-        noise = flows.total + _rounding(upstream, joined([out.buffer for out in outputs]))
+        noise = flows.total + rounding(upstream, joined([out.buffer for out in outputs]))
         return joined([gradients.get(v, np.zeros(v.shape)) for v in variables]), noise
 
 
@@ -154,7 +150,7 @@ class Function(Graph):
     def _call(self, x: Array) -> tuple[list[Value], list[Value]]:
         self.sandbox.reset()
         arrays = iter(self.split(x))
-        arguments = [Value(next(arrays)) if differentiated(a) else _constant(a) for a in leaves(self.inputs)]
+        arguments = [Value(next(arrays)) if differentiated(a) else constant(a) for a in leaves(self.inputs)]
         for p, array in zip(self.parameters, arrays):
             p.buffer = array[()]
         returned = self.fn(*with_leaves(self.inputs, arguments))
@@ -183,85 +179,6 @@ class Derivative(Graph):
         return variables + upstreams, [as_value(gradients.get(v, np.zeros(v.shape))) for v in variables]
 
 
-class Handwritten(Subject):
-    """A `forward(*inputs)` and a `backward(grad, *inputs)` in plain NumPy."""
-
-    def __init__(
-        self,
-        forward: Callable[..., Any],
-        backward: Callable[..., Any],
-        inputs: tuple[Any, ...],
-        sandbox: Sandbox,
-    ) -> None:
-        self.forward, self.backward, self.inputs, self.sandbox = forward, backward, inputs, sandbox
-        self.places = [i for i, x in enumerate(inputs) if differentiated(x)]
-        self.names = list(self.places)
-        self.variables = [inputs[i].numpy().astype(np.float64) for i in self.places]
-        self.returned = self._call(joined(self.variables))
-        self.results = _arrays(self.returned)
-
-    def outputs(self, x: Array) -> Array:
-        return joined(_arrays(self._call(x)))
-
-    def nested(self, upstream: Array) -> Any:
-        parts = parted(upstream, self.results)
-        return tuple(parts) if isinstance(self.returned, tuple) else parts[0]
-
-    @no_exit()
-    def gradient(self, x: Array, upstream: Array) -> tuple[Array, float]:
-        out = self.outputs(x)  # first, since a layer may keep from it what its backward pass needs
-        gradient = joined(self._fitting(self.backward(self.nested(upstream), *self._arguments(x))))
-        return gradient, 2 * (_rounding(gradient, x) + _rounding(upstream, out))
-
-    def _arguments(self, x: Array) -> list[Any]:
-        """Fresh copies, so that code that writes to its arguments does no harm."""
-        arrays = dict(zip(self.places, self.split(x)))
-        constants = (_constant(a.numpy() if isinstance(a, Value) else a) for a in self.inputs)
-        return [arrays.get(i, constant) for i, constant in enumerate(constants)]
-
-    @no_exit()
-    def _call(self, x: Array) -> Any:
-        self.sandbox.reset()
-        return self.forward(*self._arguments(x))
-
-    def _fitting(self, returned: Any) -> list[Array]:
-        """One gradient for each variable, in exactly its shape. `None` claims that it is zero."""
-        parts = list(returned) if isinstance(returned, tuple | list) else [returned]
-        if len(parts) == len(self.inputs):
-            parts = [parts[i] for i in self.places]
-        if returned is None or len(parts) != len(self.places):
-            raise GradientError(
-                f"backward must return one gradient for each of its {len(self.inputs)} input(s), "
-                f"but it returned {None if returned is None else len(parts)}."
-            )
-        parts = [
-            np.zeros(x.shape) if part is None else np.asarray(part) for part, x in zip(parts, self.variables)
-        ]
-        for place, part, x in zip(self.places, parts, self.variables):
-            if part.shape != x.shape:
-                raise GradientError(
-                    f"Argument {place} has shape {x.shape}, but its gradient has shape {part.shape}.",
-                    argument=place,
-                    hint=self._shape_hint(part, x),
-                )
-        return parts
-
-    def _shape_hint(self, gradient: Array, x: Array) -> str:
-        if gradient.shape == x.shape[::-1]:
-            return "That is the transposed shape. Look at the order of the factors in a matrix product."
-        hint = "Where forward broadcasts an input, backward must sum over the axes that it gained."
-        if isinstance(self.returned, tuple):
-            hint += " And forward returns several outputs, so grad is a tuple: do not return a cache."
-        return hint if gradient.size >= x.size else ""
-
-
-def _arrays(returned: Any) -> list[Array]:
-    arrays = [np.asarray(out) for out in (returned if isinstance(returned, tuple) else (returned,))]
-    if any(out.dtype.kind not in "fiub" for out in arrays):
-        raise TypeError(f"forward must return an array or a tuple of arrays, not {returned!r:.80}.")
-    return arrays
-
-
 def differentiated(x: Any) -> bool:
     """Whether `x` is a Value that gets a gradient."""
     return isinstance(x, Value) and x.requires_grad
@@ -272,7 +189,7 @@ def is_float(x: Any) -> bool:
     return isinstance(x, float) or (isinstance(x, Value | np.ndarray | np.generic) and x.dtype.kind == "f")
 
 
-def _constant(x: Any) -> Any:
+def constant(x: Any) -> Any:
     """A copy of a constant argument, in float64 if it holds floats."""
     if not isinstance(x, Value | np.ndarray | np.generic):
         return x
