@@ -13,10 +13,10 @@ from ..engine import Array, Listener, Op, Value, ancestors, node_of, setting
 from ..engine.ops.elementwise import earlier
 from .comparison import Comparison
 from .sandbox import sandboxed
-from .subjects import Derivative, Function, Graph, joined, parted
+from .subjects import Derivative, Differentiated, Function, joined, parted
 
 
-def culprit(subject: Graph, x: Any, order: int) -> tuple[Op | None, int]:
+def culprit(subject: Differentiated, x: Any, order: int) -> tuple[Op | None, int]:
     """The first op that fails the check on its own, with the inputs that it had; and at which order."""
     start = subject.sandbox.start
     nodes = [node for node in ancestors(*subject.run(x)[1], since=start) if node.op and node.birth > start]
@@ -35,7 +35,7 @@ def _fails_alone(node: Value, order: int) -> bool:
     if node.op is earlier:  # it stands for its first input, though it shows the numbers of its second
         fn, inputs = lambda x: earlier(x, x.detach()), (Value(inputs[1]),)
     with sandboxed(0) as sandbox:
-        subject: Graph = Function(fn, inputs, sandbox)
+        subject: Differentiated = Function(fn, inputs, sandbox)
         rng = np.random.default_rng(0)
         try:
             for _ in range(order - 1):
@@ -55,7 +55,7 @@ class _Overflows(Listener):
             self.first = node.op
 
 
-def first_to_overflow(subject: Graph, x: Array, upstream: Array) -> Op | None:
+def first_to_overflow(subject: Differentiated, x: Array, upstream: Array) -> Op | None:
     """The op in whose derivative the gradient stops being finite."""
     (variables, outputs), overflows = subject.run(x), _Overflows()
     with setting(listeners=(overflows,)):

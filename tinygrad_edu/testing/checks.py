@@ -15,7 +15,7 @@ from .blame import culprit, first_to_overflow
 from .comparison import Comparison, Mismatch
 from .errors import GradientError, likely_mistake
 from .sandbox import sandboxed
-from .subjects import Derivative, Function, Graph, Subject, differentiated, is_float, joined
+from .subjects import Derivative, Differentiated, Function, Subject, differentiated, is_float, joined
 
 NOTHING_TO_COMPARE = "the function is NaN, infinite or not smooth"
 # With these a function says that an input is outside its domain: 1 / 0, a singular matrix, a missing axis.
@@ -29,7 +29,7 @@ def gradcheck(fn: Callable[..., Any], *inputs: Any, order: int = 1) -> bool:
     (if there are none, the floats and float arrays), and the parameters that `fn` uses. `order=2` also checks
     the gradients of those gradients. Everything runs in float64, and everything is left as it was.
     """
-    require_sense(fn, order)
+    check_sense(fn, order)
     if any(isinstance(x, SearchStrategy) for x in inputs):
         raise TypeError("gradcheck takes the inputs themselves. For strategies, use check_gradients.")
     if not check_point(fn, inputs, order, seed=0, or_nearby=True):
@@ -41,7 +41,7 @@ def gradcheck(fn: Callable[..., Any], *inputs: Any, order: int = 1) -> bool:
     return True
 
 
-def require_sense(fn: Any, order: int) -> None:
+def check_sense(fn: Any, order: int) -> None:
     """Refuse what cannot be meant."""
     if isinstance(fn, type):
         check_model(fn)
@@ -60,7 +60,7 @@ def check_point(
     """Raise `GradientError` if a gradient is wrong. Otherwise return whether any could be confirmed."""
     with sandboxed(seed, fn, inputs) as sandbox:
         inputs = marked(inputs, sandbox.kept)
-        subject: Graph = Function(fn, inputs, sandbox)
+        subject: Differentiated = Function(fn, inputs, sandbox)
         rng = np.random.default_rng(seed)
         try:
             for level in range(1, order + 1):
@@ -163,7 +163,7 @@ def report(
     )
 
 
-def _judged(subject: Graph, comparison: Comparison, inputs: tuple[Any, ...], order: int) -> bool:
+def _judged(subject: Differentiated, comparison: Comparison, inputs: tuple[Any, ...], order: int) -> bool:
     """Raise for the first mismatch that is a fault. Otherwise return whether anything was confirmed."""
     for found in comparison.mismatches():
         op, level = culprit(subject, comparison.x, order)

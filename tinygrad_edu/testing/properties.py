@@ -19,11 +19,11 @@ from .checks import (
     REFUSALS,
     BackwardFailed,
     check_point,
+    check_sense,
     crash,
     marked,
     plain,
     report,
-    require_sense,
     started,
 )
 from .draws import Inputs, Strategy, check_strategies, examples, for_each
@@ -44,7 +44,7 @@ def check_gradients(
     Each strategy draws one argument of `fn`, or a tuple of them. An example where nothing can be compared,
     at a kink or outside the domain, is discarded. If nearly all are, the check fails.
     """
-    require_sense(fn, order)
+    check_sense(fn, order)
     _for_all(lambda inputs, seed: check_point(fn, inputs, order, seed), strategies, max_examples, seed)
 
 
@@ -62,8 +62,8 @@ def check_backward(
     Or `forward` returns `(out, cache)`, for `backward(grad, cache)`. Code that computes in float32 is judged
     at float32's precision.
     """
-    require_sense(forward, 1)
-    require_sense(backward, 1)
+    check_sense(forward, 1)
+    check_sense(backward, 1)
     check_strategies(strategies)
     single = _computes_in_float32(forward, backward, strategies)
 

@@ -63,7 +63,7 @@ class Subject:
         raise NotImplementedError
 
 
-class Graph(Subject):
+class Differentiated(Subject):
     """A function that the engine differentiates. `run` gives the variables as Values, and the outputs."""
 
     results: list[Value]  # the outputs at the starting point
@@ -104,7 +104,7 @@ class Graph(Subject):
         return joined([gradients.get(v, np.zeros(v.shape)) for v in variables]), noise
 
 
-class Function(Graph):
+class Function(Differentiated):
     """`fn(*inputs)`, as a function of its differentiated arguments and of the parameters that it uses."""
 
     def __init__(self, fn: Callable[..., Any], inputs: tuple[Any, ...], sandbox: Sandbox) -> None:
@@ -160,10 +160,10 @@ class Function(Graph):
         return [a for a in arguments if differentiated(a)] + self.parameters, outputs
 
 
-class Derivative(Graph):
+class Derivative(Differentiated):
     """The backward pass of another subject, as a function of its variables and of its upstream gradient."""
 
-    def __init__(self, inner: Graph, upstream: Array) -> None:
+    def __init__(self, inner: Differentiated, upstream: Array) -> None:
         self.inner, self.sandbox, self.held = inner, inner.sandbox, inner.held
         self.variables = [*inner.variables, *parted(upstream, inner.results)]
         self.names = [
