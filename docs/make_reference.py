@@ -20,7 +20,8 @@ from tinygrad_edu.viz.formulas import generic_formulas
 
 PAGE = Path(__file__).resolve().with_name("reference.md")
 MODULES = (
-    "nn nn.functional nn.init nn.scalar optim metrics viz testing testing.strategies datasets estimators"
+    "nn nn.functional nn.init nn.scalar optim random metrics viz testing testing.strategies datasets "
+    "estimators"
 )
 LONGEST_FORMULA = 120
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from .engine import Op, Value, concatenate, no_grad, seed, stack, where
 
 if TYPE_CHECKING:
-    from . import datasets, metrics, nn, optim, testing, viz
+    from . import datasets, metrics, nn, optim, random, testing, viz
     from . import estimators as estimators
     from .checkpoints import load, load_metadata, save
     from .compiler.jit import jit
@@ -19,8 +19,8 @@ __version__ = "0.1.0"
 __all__ = [
     "History", "Op", "Value", "backward_steps", "concatenate", "datasets", "detect_anomaly", "diagnose",
     "draw", "elementwise_grad", "explain", "fit", "grad", "hessian", "jacobian", "jit", "jvp", "load",
-    "load_metadata", "metrics", "nn", "no_grad", "optim", "predict", "save", "seed", "stack", "testing",
-    "value_and_grad", "viz", "vjp", "vmap", "where",
+    "load_metadata", "metrics", "nn", "no_grad", "optim", "predict", "random", "save", "seed", "stack",
+    "testing", "value_and_grad", "viz", "vjp", "vmap", "where",
 ]  # fmt: skip
 
 # Everything above the engine is imported on first use, which keeps `import tinygrad_edu` quick.
@@ -46,7 +46,7 @@ _HOMES = {
 _ADVICE = {
     "tensor Tensor from_numpy as_tensor": "Use tg.Value(data), for scalars and tensors alike.",
     "zeros ones arange linspace eye": "Make the array with NumPy: tg.Value(np.{name}(...)).",
-    "rand randn": "Make the array with NumPy: tg.Value(np.random.{name}(...)).",
+    "rand randn": "Use tg.random.uniform or normal; for a parameter, tg.Value(np.random.{name}(...)).",
     "exp log sqrt sin cos tanh abs sum mean matmul einsum": "NumPy's functions take Values: np.{name}(...).",
     "relu sigmoid softmax": "It is a method of Values: v.{name}().",
     "float32 float64": "Use np.{name}.",

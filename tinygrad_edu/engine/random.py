@@ -1,7 +1,7 @@
 """Randomness, all of it set by one `seed`.
 
-Starting weights and shuffles come from a NumPy generator. Draws inside a training step, such as dropout's,
-are a hash of a counter instead. A hash is plain arithmetic, so a compiled step draws the very same numbers.
+Starting weights and shuffles come from a NumPy generator. Draws inside a training step, dropout's and
+`tg.random`'s, are a hash of a counter instead. That is plain arithmetic, so a compiled step draws the same.
 """
 
 import math
@@ -15,12 +15,13 @@ from .listeners import peek
 from .promises.buffers import assign, read
 from .value import Value
 
+_STRIDE = np.uint64(0x9E3779B97F4A7C15)  # 2⁶⁴ / the golden ratio
 _generators: list["np.random.Generator"] = []  # made on first use: importing numpy.random takes a while
 counter = Value.around(np.uint64(int.from_bytes(os.urandom(8))))
 
 
 def seed(number: int | None = None) -> None:
-    """Make starting weights, shuffling and dropout repeatable."""
+    """Make starting weights, shuffling, dropout and `tg.random` repeatable."""
     peek("tg.seed")
     _generators[:] = [np.random.default_rng(number)]
     assign(counter, _generators[0].spawn(1)[0].integers(2**64, dtype=np.uint64))
@@ -34,19 +35,33 @@ def generator() -> "np.random.Generator":
     return _generators[0]
 
 
-@np.errstate(over="ignore")
-def uniform(shape: tuple[int, ...]) -> Array:
-    """Fresh float32 numbers in [0, 1). The constants are those of the SplitMix64 and lowbias32 hashes."""
-    key = read(counter) + np.uint64(0x9E3779B97F4A7C15)
-    assign(counter, key)
-    key = (key ^ (key >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
-    key = (key ^ (key >> 27)) * np.uint64(0x94D049BB133111EB)
-    key = key ^ (key >> 31)
+def _scrambled(x: Array) -> Array:
+    """SplitMix64's hash. Of numbers that lie `_STRIDE` apart it makes independent random bits."""
+    x = (x ^ (x >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> 27)) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> 31)
 
-    bits = np.arange(math.prod(shape), dtype=np.uint32).reshape(shape) + key.astype(np.uint32)
-    bits = (bits ^ (bits >> 16)) * np.uint32(0x7FEB352D) + (key >> 32).astype(np.uint32)
-    bits = (bits ^ (bits >> 15)) * np.uint32(0x846CA68B)
-    return ((bits ^ (bits >> 16)) >> 8).astype(np.int32).astype(np.float32) * np.float32(2**-24)
+
+def _next_key() -> Array:
+    count = read(counter) + _STRIDE
+    assign(counter, count)
+    return _scrambled(count)
+
+
+@np.errstate(over="ignore")
+def bits(shape: tuple[int, ...]) -> Array:
+    """64 fresh random bits for each element."""
+    return _scrambled(np.arange(math.prod(shape), dtype=np.uint64).reshape(shape) * _STRIDE + _next_key())
+
+
+@np.errstate(over="ignore")
+def coarse_uniform(shape: tuple[int, ...]) -> Array:
+    """Fresh float32 numbers in [0, 1), for dropout. The lowbias32 hash takes half the work of `bits`."""
+    key = _next_key()
+    x = np.arange(math.prod(shape), dtype=np.uint32).reshape(shape) + key.astype(np.uint32)
+    x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D) + (key >> 32).astype(np.uint32)
+    x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
+    return ((x ^ (x >> 16)) >> 8).astype(np.int32).astype(np.float32) * np.float32(2**-24)
 
 
 def get_state() -> dict[str, Any]:

@@ -11,7 +11,7 @@ from ...engine import Array, Op, Value, apply, as_value, where
 from ...engine.guesses import usually
 from ...engine.ops.shortcuts import column_sums
 from ...engine.promises.discards import PRODUCTS
-from ...engine.random import uniform
+from ...engine.random import coarse_uniform
 from ...engine.transforms import batching
 from ...engine.transforms.mapping import through_forward
 from ..inputs import as_array, as_floats, as_indices, as_labels
@@ -80,7 +80,7 @@ def dropout(x: Any, p: float = 0.5, training: bool = True) -> Value:
     x, p = as_floats(x), probability(p)
     if not training or p == 0:
         return x
-    kept = (uniform(x.shape) >= p).astype(x.dtype)
+    kept = (coarse_uniform(x.shape) >= p).astype(x.dtype)
     return x * (kept * (1 / (1 - p)) if p < 1 else kept)
 
 
