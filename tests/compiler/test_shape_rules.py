@@ -50,6 +50,8 @@ CALLS = {
     "scatter": [([(4, 2), ROWS], {"key": (ARRAY,), "shape": (3, 2)})],
     "take": [([(3, 2), ROWS], {})],
     "put": [([(4, 2), ROWS], {"shape": (3, 2)})],
+    "add_at": [([(3, 2), (2,)], {"key": (1,)})],
+    "add_rows": [([(3, 2), (4, 2), ROWS], {})],
     "matmul": [(shapes, {}) for shapes in PRODUCTS],
     "correlate": [([(5,), (2,)], {})],
     "solve": [([(2, 1, 3, 3), (4, 3, 2)], {})],
@@ -81,6 +83,8 @@ def test_the_rule_gives_what_the_op_returns(op):
     compared = 0
     for (given, options), first, rest in product(calls_of(op), DTYPES, DTYPES):
         arrays = [example(x, rest if i else first) if type(x) is tuple else x for i, x in enumerate(given)]
+        if op.name in ("add_at", "add_rows") and first is not rest:  # they are only made of equal dtypes
+            continue
         if isinstance(op.forward, np.ufunc) and len(arrays) != op.forward.nin:
             continue
         try:

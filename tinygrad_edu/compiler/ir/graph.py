@@ -13,11 +13,15 @@ from ...engine.ops import ALL, indexing, shapes
 
 Shape = tuple[int, ...]
 
-# Three primitives of the compiler's own, which checks and indexing by arrays come down to.
+# Primitives of the compiler's own, which checks and indexing by arrays come down to.
 check = Op("check", lambda ok: ok, None)  # stops the program unless the scalar `ok` is true
 take = Op("take", lambda x, rows: x[rows], None)  # (p, r), (n,) → (n, r)
 put = Op("put", lambda x, rows, shape: indexing.scatter(x, rows, key=(indexing.ARRAY,), shape=shape), None)
-PURE = {*ALL.values(), check, take, put}  # a user's op might draw random numbers, so it always runs
+# `base` with a part added to it, which the back end does in place.
+add_at = Op("add_at", lambda base, x, key: base + indexing.scatter(x, key=key, shape=base.shape), None)
+add_rows = Op("add_rows", lambda base, x, rows: base + put(x, rows, shape=base.shape), None)
+# A user's op is not among these: it might draw random numbers, so it always runs.
+PURE = {*ALL.values(), check, take, put, add_at, add_rows}
 
 
 class Node:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...engine import Array, Op, Options
 from ...engine.ops import activations, elementwise, indexing, linalg, reductions, shapes
-from .graph import Node, Shape, check, put, take
+from .graph import Node, Shape, add_at, add_rows, check, put, take
 
 Result = tuple[Shape, np.dtype[Any]]
 Rule = Callable[..., Result]  # (op, *args, **options)
@@ -92,7 +92,7 @@ def _correlated(op: Op, a: Node, v: Node) -> Result:
 RULES: dict[Op, Rule] = {
     elementwise.where: _elementwise,
     elementwise.astype: _elementwise,
-    **dict.fromkeys((elementwise.require, check), _like_first),
+    **dict.fromkeys((elementwise.require, check, add_at, add_rows), _like_first),
     **dict.fromkeys((shapes.broadcast_to, shapes.overlap_add, indexing.scatter, put), _of_given_shape),
     **dict.fromkeys((shapes.reshape, shapes.transpose, shapes.windows), _moved),
     **dict.fromkeys((shapes.concatenate, shapes.stack), _moved),

@@ -13,6 +13,7 @@ from ...engine.ops import elementwise as ew
 from ...engine.ops import indexing, reductions, shapes
 from .graph import PURE, Dataflow, Node, Shape, check, constant
 from .shape_rules import infer
+from .slices import SliceSums
 
 
 def simplify(graph: Dataflow) -> Dataflow:
@@ -57,6 +58,7 @@ class _Rewriter:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._known: dict[Any, Node] = {}
+        self._slice_sums = SliceSums(self.make)
 
     def leaf(self, node: Node) -> Node:
         """Equal scalars become one node, and an array of equal elements becomes a broadcast scalar."""
@@ -97,6 +99,8 @@ class _Rewriter:
     def _elementwise(self, node: Node) -> Node | None:
         op, args = node.op, node.args
         assert op
+        if op is ew.add and node.shape and (in_place := self._slice_sums.rewritten(node)):
+            return in_place
         if node.shape and any(arg.op is shapes.broadcast_to for arg in args):
             # Work on the small arrays, and broadcast the result.
             small = (arg.args[0] if arg.op is shapes.broadcast_to else arg for arg in args)

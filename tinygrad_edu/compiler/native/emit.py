@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .arena import place_in_arena
 from .kernels.kernel import Call, Kernel
 from .kernels.others import Instructions
 from .llvm.builder import Function, Index, Int
-from .memory import ARENA, FIRST_PORT, PARALLEL, SCALARS, SLOT_BITS, Buffer, operand_word, place_in_arena
+from .memory import ARENA, FIRST_PORT, PARALLEL, SCALARS, SLOT_BITS, Buffer, operand_word
 from .plan import Plan
 
 MOST_CALLS = 400  # a longer program is run from a list of instructions, which takes no time to compile

@@ -110,30 +110,6 @@ def look_through(view: View, op: Any, options: dict[str, Any], shape: Shape) -> 
     )
 
 
-def place_in_arena(uses: list[list[Buffer]]) -> int:
-    """Give each temporary an offset, and return the arena's size. `uses` lists the buffers of each kernel.
-
-    A buffer takes over the memory of a finished one of its size, which is likely still in the cache.
-    """
-    last_use = {buffer: turn for turn, buffers in enumerate(uses) for buffer in buffers}
-    free: dict[int, list[int]] = {}
-    placed: set[Buffer] = set()
-    size = 0
-    for turn, buffers in enumerate(uses):
-        for buffer in buffers:
-            if buffer not in placed:
-                placed.add(buffer)
-                if free.get(buffer.nbytes):
-                    buffer.offset = free[buffer.nbytes].pop()
-                else:
-                    buffer.offset, size = size, size + buffer.nbytes + -buffer.nbytes % ALIGNMENT
-        for buffer in buffers:
-            if last_use[buffer] == turn:
-                last_use[buffer] = -1
-                free.setdefault(buffer.nbytes, []).append(buffer.offset)
-    return size
-
-
 def whole(node: Node, slot: int) -> View:
     """`node` as a C-ordered array at the address in `slot`."""
     return View(Buffer(slot), 0, node.shape, packed_strides(node.shape), node.dtype)

@@ -8,7 +8,7 @@ from ..fuse import Fused
 from ..llvm.machine import Target
 from ..llvm.primitives import cost
 from ..memory import FIRST_PORT, whole
-from .in_place import written_in_place
+from .in_place import overwritable, written_in_place
 from .lowering import lower
 from .planner import Plan, Planner
 from .scalars import Scalars
@@ -28,6 +28,7 @@ def plan(fused: Fused, ports: int, target: Target) -> Plan:
         Plan(target if _cycles(graph) >= LEAST_CYCLES_TO_SHARE else replace(target, threads=1), slots),
         inputs={node: whole(node, slots[port]) for port, node in graph.reads.items()},
         homes={node: whole(node, slots[port]) for node, port in written_in_place(fused).items()},
+        overwritable=overwritable(fused),
     )
     scalars = Scalars(planner)
     for group in fused.groups:

@@ -1,9 +1,11 @@
-"""Deciding which results may overwrite the model's state as they are computed."""
+"""Deciding which results may overwrite the model's state, or an earlier result, as they are computed."""
 
 from __future__ import annotations
 
+from collections import Counter
+
 from ....engine.ops import indexing, linalg, shapes
-from ...ir.graph import Node, check, has_flags, put, take
+from ...ir.graph import Node, add_at, add_rows, check, has_flags, put, take
 from ..fuse import Fused
 from ..llvm.primitives import has_native_dtypes
 
@@ -14,7 +16,18 @@ def is_native(node: Node) -> bool:
         return node.dtype.kind == "f" and has_native_dtypes(node)
     if node.op is indexing.scatter:
         return len(node.args) == 1 and not has_flags(node.options["key"]) and has_native_dtypes(node)
-    return node.op in (shapes.concatenate, shapes.overlap_add, take, put, check) and has_native_dtypes(node)
+    return node.op in _WITH_KERNELS and has_native_dtypes(node)
+
+
+_WITH_KERNELS = {shapes.concatenate, shapes.overlap_add, take, put, add_at, add_rows, check}
+
+
+def overwritable(fused: Fused) -> set[Node]:
+    """The nodes that are read only once, and only to have a part added to them."""
+    graph = fused.graph
+    bases = {node.args[0] for node in graph.nodes if node.op in (add_at, add_rows)}
+    readers = Counter(arg for node in graph.nodes for arg in node.args if arg in bases) if bases else {}
+    return {x for x in bases.difference(graph.writes.values()) if readers[x] == 1 and x.op and not x.is_view}
 
 
 def written_in_place(fused: Fused) -> dict[Node, int]:
@@ -32,7 +45,8 @@ def written_in_place(fused: Fused) -> dict[Node, int]:
         turn_of.update(dict.fromkeys(() if group.interpreted else written.intersection(group.nodes), turn))
         for arg in port_behind.keys() & [arg for member in group.nodes for arg in member.args]:
             # A loop may overwrite the very element that it has just read, but nothing else.
-            same_element = arg.op is None and group.loop == arg.shape == node.shape
+            adds_to_it = node.op in (add_at, add_rows) and arg not in node.args[1:]
+            same_element = arg.op is None and (adds_to_it or group.loop == arg.shape == node.shape)
             port = port_behind[arg]
             last_read[port] = max(last_read.get(port, 0), turn + 0.5 * (not same_element))
         if node.is_view:

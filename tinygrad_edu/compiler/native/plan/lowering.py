@@ -8,7 +8,7 @@ import numpy as np
 
 from ....engine import Op
 from ....engine.ops import elementwise, indexing, linalg, shapes
-from ...ir.graph import Node, Shape, check, put, take
+from ...ir.graph import Node, Shape, add_at, add_rows, check, put, take
 from ...ir.shape_rules import infer
 from ..fuse import Fused, Group
 from ..kernels.loop import Step, Store
@@ -97,6 +97,13 @@ def _put_back(planner: Planner, node: Node) -> None:
     planner.copy(x, part, combiner)
 
 
+def _add_at(planner: Planner, node: Node) -> None:
+    (base, x), shape = node.args, infer(indexing.index, node, **node.options).shape
+    part = look_through(planner.starting_from(base, node), indexing.index, node.options, shape)
+    assert part
+    planner.copy(planner.view(x), part, elementwise.add)
+
+
 def _concatenate(planner: Planner, node: Node) -> None:
     axis, start = node.options["axis"], 0
     out = planner.place(node, planner.view(max(node.args, key=lambda arg: arg.size)).order)
@@ -126,8 +133,11 @@ def _matmul(planner: Planner, node: Node) -> None:
 
 
 def _rows(planner: Planner, node: Node) -> None:
-    (x, index), adds = map(planner.view, node.args), node.op is put
-    table, batch = (planner.zeros(node), x) if adds else (x, planner.place(node))
+    (x, index), adds = map(planner.view, node.args[-2:]), node.op is not take
+    if adds:
+        table, batch = planner.zeros(node) if node.op is put else planner.starting_from(node.args[0], node), x
+    else:
+        table, batch = x, planner.place(node)
     strides = (table.strides, index.strides[0], batch.strides)
     kernel = Rows(table.shape, index.shape[0], *strides, x.dtype, planner.target.lanes(x.dtype), adds)
     planner.call(kernel, table, index, batch)
@@ -149,5 +159,7 @@ _ALONE: dict[Op | None, Callable[[Planner, Node], None]] = {
     indexing.scatter: _put_back,
     take: _rows,
     put: _rows,
+    add_rows: _rows,
+    add_at: _add_at,
     check: lambda planner, node: planner.call(Check(), planner.view(node.args[0])),
 }

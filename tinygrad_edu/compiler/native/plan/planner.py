@@ -38,7 +38,10 @@ class Plan:
 class Planner:
     """`homes` are the ports into which nodes may be computed directly."""
 
-    def __init__(self, plan: Plan, inputs: dict[Node, View], homes: dict[Node, View]) -> None:
+    def __init__(
+        self, plan: Plan, inputs: dict[Node, View], homes: dict[Node, View], overwritable: set[Node]
+    ) -> None:
+        self.overwritable = overwritable
         self.plan, self.target, self.views, self.homes = plan, plan.target, inputs, homes
         self._copies: dict[tuple[View, DType], View] = {}
 
@@ -63,6 +66,14 @@ class Planner:
 
     def zeros(self, node: Node, order: Shape | None = None) -> View:
         return self.copy(self.constant(node.dtype.type(0)), self.place(node, order))
+
+    def starting_from(self, base: Node, node: Node) -> View:
+        """Room for `node` that holds `base`: if possible, the very memory of `base`."""
+        if base in self.overwritable and node not in self.homes:
+            self.views[node] = self.view(base)
+        elif self.place(node) != self.view(base):
+            self.copy(self.view(base), self.views[node])
+        return self.views[node]
 
     def copy(self, source: View, to: View, combiner: Op | None = None) -> View:
         """to = source, or to = combiner(to, source)."""

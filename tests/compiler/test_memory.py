@@ -1,0 +1,94 @@
+"""Compiled Python loops take the time and the memory that the job needs."""
+
+from itertools import combinations
+from random import Random
+
+import numpy as np
+import pytest
+
+import tinygrad_edu as tg
+from tinygrad_edu.compiler.ir.simplify import simplify
+from tinygrad_edu.compiler.native.arena import place_in_arena
+from tinygrad_edu.compiler.native.emit import emit
+from tinygrad_edu.compiler.native.fuse import fuse
+from tinygrad_edu.compiler.native.llvm.machine import host
+from tinygrad_edu.compiler.native.memory import ARENA, Buffer
+from tinygrad_edu.compiler.native.plan import plan
+
+from .native import agree, normal
+
+
+def costs(compiled):
+    """The bytes of all temporaries together, and the elements that all kernels touch."""
+    program = compiled.compiled.replays[0].program
+    planned = plan(fuse(simplify(program.recorded)), program.ports, host())
+    touched = sum(np.prod(getattr(kernel, "shape", 0)) for kernel, _ in planned.calls)
+    return emit(planned).arena_bytes, touched
+
+
+def over_slices(keys):
+    return tg.grad(lambda z: sum((np.tanh(z[key]) * (i + 1)).sum() for i, key in enumerate(keys)))
+
+
+@pytest.mark.parametrize("step", [1, 2])
+def test_slices_in_a_loop_cost_in_proportion_to_their_number(step):
+    z = normal(4, 120, 16)
+    arena, touched = costs(agree(over_slices([np.s_[:, t] for t in range(0, 120, step)]), z))
+    assert arena <= 4 * z.nbytes
+    assert touched <= 12 * z.size
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [np.s_[:, 3:], np.s_[:, :1], np.s_[..., 1:3]],  # side by side
+        [np.s_[-1], np.s_[0, None], np.s_[1:3]],
+        [np.s_[:, :3], np.s_[:, :3]],  # as many elements as the whole, but the same ones twice
+        [np.s_[:, ::2], np.s_[:, 1::2]],
+        [np.s_[:, 2::-1], np.s_[:, 3:]],
+        [np.s_[:2], np.s_[:, :3]],
+        [np.s_[:, :4], np.s_[...], np.s_[1, 2], np.s_[:, 2:]],
+        [np.s_[[0, 0, 3]], np.s_[1:], np.s_[[3, 1]], np.s_[:, [5, 5]], np.s_[[1, 2], [0, 0]]],
+    ],
+)
+def test_slices_add_up_however_they_lie(keys):
+    agree(over_slices(keys), normal(4, 6))
+
+
+def test_a_sum_that_is_needed_again_is_not_overwritten():
+    spread = tg.grad(lambda z, w: (z[1] * w).sum())
+
+    def function(z, w):
+        base = z * 2
+        return base + spread(z, w), base[::-1] + spread(z, base[0]), z + spread(z, z[2]), base.sum()
+
+    agree(function, normal(3, 5), normal(5))
+
+
+def test_lookups_in_a_loop_share_one_gradient_of_the_table():
+    table, tokens = normal(500, 8), np.arange(60).reshape(30, 2)
+    slope = tg.grad(lambda table, tokens: sum(np.tanh(table[pair]).sum() for pair in tokens))
+    compiled = agree(slope, table, tokens)
+    assert costs(compiled)[0] <= 2 * table.nbytes
+    assert compiled.show("simplify").count("put(") == 1
+
+
+def test_dead_buffers_make_room_for_others_of_any_size():
+    def growing(x):
+        return sum(np.tanh(x[:n] @ x[:n].T).max(0).min() for n in range(20, 60))
+
+    assert costs(agree(growing, normal(60, 3)))[0] <= 3 * 60 * 60 * 4
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_buffers_that_live_at_one_time_never_overlap(seed):
+    random = Random(seed)
+    lives = {
+        Buffer(ARENA, random.choice((1, 64, 100, 1000, 4096))): (first, first + random.randint(0, 9))
+        for first in random.choices(range(40), k=60)
+    }
+    size = place_in_arena([[b for b, ends in lives.items() for end in ends if end == t] for t in range(50)])
+    assert all(buffer.offset % 64 == 0 and buffer.offset + buffer.nbytes <= size for buffer in lives)
+    for a, b in combinations(lives, 2):
+        if lives[a][0] <= lives[b][1] and lives[b][0] <= lives[a][1]:
+            assert a.offset + a.nbytes <= b.offset or b.offset + b.nbytes <= a.offset
