@@ -11,7 +11,18 @@ if TYPE_CHECKING:
     from .checkpoints import load, load_metadata, save
     from .compiler.jit import jit
     from .diagnosis import detect_anomaly, diagnose
-    from .engine.transforms import elementwise_grad, grad, hessian, jacobian, jvp, value_and_grad, vjp, vmap
+    from .engine.transforms import (
+        elementwise_grad,
+        grad,
+        hessian,
+        jacobian,
+        jvp,
+        recompute,
+        scan,
+        value_and_grad,
+        vjp,
+        vmap,
+    )
     from .training import History, fit, predict
     from .viz import backward_steps, draw, explain
 
@@ -19,8 +30,8 @@ __version__ = "0.1.0"
 __all__ = [
     "History", "Op", "Value", "backward_steps", "concatenate", "datasets", "detect_anomaly", "diagnose",
     "draw", "elementwise_grad", "explain", "fit", "grad", "hessian", "jacobian", "jit", "jvp", "load",
-    "load_metadata", "metrics", "nn", "no_grad", "optim", "predict", "random", "save", "seed", "stack",
-    "testing", "value_and_grad", "viz", "vjp", "vmap", "where",
+    "load_metadata", "metrics", "nn", "no_grad", "optim", "predict", "random", "recompute", "save", "scan",
+    "seed", "stack", "testing", "value_and_grad", "viz", "vjp", "vmap", "where",
 ]  # fmt: skip
 
 # Everything above the engine is imported on first use, which keeps `import tinygrad_edu` quick.
@@ -34,6 +45,8 @@ _HOMES = {
         "hessian",
         "jacobian",
         "jvp",
+        "recompute",
+        "scan",
         "value_and_grad",
         "vjp",
         "vmap",

@@ -1,5 +1,6 @@
 """Compiled Python loops take the time and the memory that the job needs."""
 
+import functools
 from itertools import combinations
 from random import Random
 
@@ -92,3 +93,14 @@ def test_buffers_that_live_at_one_time_never_overlap(seed):
     for a, b in combinations(lives, 2):
         if lives[a][0] <= lives[b][1] and lives[b][0] <= lives[a][1]:
             assert a.offset + a.nbytes <= b.offset or b.offset + b.nbytes <= a.offset
+
+
+def test_recompute_saves_memory_when_compiled():
+    def deep(wrap, x):
+        for _ in range(8):
+            x = wrap(lambda x: functools.reduce(lambda x, _: np.tanh(x @ w), range(8), x))(x)
+        return x.sum()
+
+    w, x = normal(16, 16) / 4, normal(100, 16)
+    kept, redone = (agree(tg.grad(functools.partial(deep, wrap)), x) for wrap in (lambda f: f, tg.recompute))
+    assert costs(redone)[0] < costs(kept)[0] / 3

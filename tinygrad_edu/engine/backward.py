@@ -6,6 +6,7 @@ from typing import Any
 
 from . import core
 from .core import Array, Parts, Step, V, chain_rule, unbroadcast
+from .folded import Folded, unfolded
 from .listeners import Listener, recall
 from .modes import deriving, thread
 from .ops import elementwise, reductions
@@ -25,12 +26,14 @@ def walk(
     as discarded. No `.grad` is touched.
     """
     # A gradient that will be differentiated may meet its NaN only then, too late for a second try.
-    effort = Effort.THOROUGH if _is_followed() else Effort.FAR if on_values else Effort.QUICK
-    gradients = _walk(values, seeds, on_values, picked, effort)
-    return gradients or _walk(values, seeds, on_values, picked, Effort.THOROUGH)
+    effort = Effort.THOROUGH if is_followed() else Effort.FAR if on_values else Effort.QUICK
+    if gradients := _walk(values, seeds, on_values, picked, effort):
+        return gradients
+    with unfolded(values, saved_values) as all_values:
+        return _walk(all_values, seeds, on_values, picked, Effort.THOROUGH)
 
 
-def _is_followed() -> bool:
+def is_followed() -> bool:
     """Whether a listener must be told of each part: just once, and on the turn of the Value that sends it."""
     return any(type(listener).flow is not Listener.flow for listener in thread.state.listeners)
 
@@ -47,9 +50,9 @@ def _walk(
     step: Step = _handed(saved_by) if on_values or listeners else chain_rule
     if not ops.isdisjoint(SHORT_CUTS):
         step = with_short_cuts(step, inner, seeds, saved_by)
-    if picked or "selects" in [op.kind for op in ops]:
+    if picked or any(op.kind == "selects" or isinstance(op, Folded) for op in ops):
         step = discards = Discards(step, gradients, saved_by, effort, picked)
-        if not _is_followed():
+        if not is_followed():
             has_short_cuts = not ops.isdisjoint(SHORT_CUTS)  # they need a turn at each slice of a sigmoid
             step = gathering_slices(step, [x for x in inner if not (has_short_cuts and x.origin)], discards)
     is_large = max([value._data.size for value in inner], default=0) > LONG_SUM

@@ -20,6 +20,7 @@ class State:
         "evaluating",
         "grad_enabled",
         "listeners",
+        "roller",
         "scope",
         "sealed",
         "transforms",
@@ -33,6 +34,7 @@ class State:
         self.sealed = False  # inside a user's rule that is being differentiated, and may not take numbers out
         self.transforms = 0  # how many calls of `grad` and its kin are under way
         self.listeners: tuple[Any, ...] = ()  # innermost first: see listeners.py
+        self.roller: Any = None  # set while `jit` records, to take over scans: see transforms/scanning.py
         self.scope: Any = None  # the module call under way, which new nodes remember for drawings
         self.evaluating: Any = None  # set while a call wants every module in eval mode: see nn/modes.py
         self.trim: Any = None  # while nobody will look at the graph, what keeps it small: see trimming.py

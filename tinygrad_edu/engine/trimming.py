@@ -79,7 +79,7 @@ class _Trimmer:
 
 
 def _is_built_in(op: Op) -> bool:
-    return bool(op.kind or op.composite or ALL.get(op.name) is op) and not is_isolated(op)
+    return bool(op.kind or op.composite or ALL.get(op.name) is op) and not is_isolated(op) and type(op) is Op
 
 
 def _gone(array: Array) -> Array:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..engine import Value, node_of
+from ..engine.transforms.scanning import scanned
 from .boxes import Box, Call, Graph, Picture
 from .repeats import roll
 
+USUAL_NODES = 50
 ARROWS_PER_BOX = 2  # with more than this, on average, a full picture is a tangle
 
 
@@ -24,13 +26,18 @@ class Unit:
 
 def fold(graph: Graph, max_nodes: int, expanded: set[int]) -> Picture:
     """The most detailed picture of `graph` in `max_nodes` boxes. Modules with ids in `expanded` stay open."""
-    if len(graph.ops) + len(graph.leaves) <= max_nodes:
+    if len(graph.ops) + len(graph.leaves) <= max_nodes and not _stays_rolled(graph.ops, max_nodes):
         whole = Picture(
             graph, [Box("op", [op], graph.paths[id(node_of(op).scope)]) for op in graph.ops], squeeze=0
         )
         if len(whole.arrows) <= 2 * ARROWS_PER_BOX * max_nodes:
             return whole
     return fold_modules(graph, max_nodes, expanded)
+
+
+def _stays_rolled(ops: list[Value], max_nodes: int) -> bool:
+    """A scan is drawn as a loop however short it is, unless more than the usual was asked for."""
+    return max_nodes <= USUAL_NODES and any(node_of(op).op is scanned for op in ops)
 
 
 def fold_modules(graph: Graph, max_nodes: int, expanded: set[int]) -> Picture:
@@ -100,7 +107,9 @@ def _kinds(units: list[Unit], *, by_class: bool = False, shapes: bool = True) ->
 
 def _loop_groupings(units: list[Unit], max_nodes: int) -> Iterator[list[list[int]]]:
     """Ways to put units in boxes, the gentlest first: each alone, then with loops rolled up."""
-    if len(units) <= max_nodes:
+    if len(units) <= max_nodes and not _stays_rolled(
+        [unit.values[0] for unit in units if not unit.call], max_nodes
+    ):
         yield [[i] for i in range(len(units))]
     kinds = _kinds(units)
     if len(set(kinds)) <= max_nodes:

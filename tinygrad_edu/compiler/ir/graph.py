@@ -10,6 +10,7 @@ import numpy as np
 
 from ...engine import Array, Op, Options
 from ...engine.ops import ALL, indexing, shapes
+from ...engine.transforms.recomputing import afresh
 
 Shape = tuple[int, ...]
 
@@ -21,7 +22,7 @@ put = Op("put", lambda x, rows, shape: indexing.scatter(x, rows, key=(indexing.A
 add_at = Op("add_at", lambda base, x, key: base + indexing.scatter(x, key=key, shape=base.shape), None)
 add_rows = Op("add_rows", lambda base, x, rows: base + put(x, rows, shape=base.shape), None)
 # A user's op is not among these: it might draw random numbers, so it always runs.
-PURE = {*ALL.values(), check, take, put, add_at, add_rows}
+PURE = {*ALL.values(), check, take, put, add_at, add_rows, afresh}
 
 
 class Node:
@@ -59,7 +60,14 @@ class Node:
         return self.op in _VIEWS and len(self.args) == 1 and not has_flags(self.options.get("key", ()))
 
 
-_VIEWS = {shapes.reshape, shapes.transpose, shapes.broadcast_to, shapes.windows, indexing.index}
+_VIEWS = {
+    shapes.reshape,
+    shapes.transpose,
+    shapes.broadcast_to,
+    shapes.windows,
+    indexing.index,
+    afresh,
+}
 
 
 def has_flags(key: indexing.Key) -> bool:

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 
 from ..core import Array, Op, Parts, Step, chain_rule, unbroadcast
+from ..folded import Folded, result
 from ..guesses import usually
 from ..listeners import recall
 from ..ops import activations, linalg, reductions, shapes
@@ -58,6 +59,7 @@ class Discards:
 
     def __call__(self, value: Any, grad: Array, wanted: set[Any]) -> Parts:
         parts, op = self.step(value, grad, wanted), value.node.op
+        self.lost_track |= isinstance(op, Folded)  # what it discards inside cannot be seen from here
         if not self.uses and op.kind != "selects":
             return parts
         used = self.uses.pop(value, None)
@@ -86,7 +88,7 @@ class Discards:
             self.uses[x] = used()
 
     def _follows(self, op: Op) -> bool:
-        return op.kind is not None or self.effort is not Effort.QUICK
+        return op.kind is not None or (self.effort is not Effort.QUICK and op is not result)
 
     def _pass_back(self, value: Any, parts: Parts, used: Array | None) -> None:
         """Note which elements of the inputs are used, given those of `value` (`None`: all)."""

@@ -2,5 +2,18 @@
 
 from .derivatives import elementwise_grad, grad, hessian, jacobian, jvp, value_and_grad, vjp
 from .mapping import vmap
+from .recomputing import recompute
+from .scanning import scan
 
-__all__ = ["elementwise_grad", "grad", "hessian", "jacobian", "jvp", "value_and_grad", "vjp", "vmap"]
+__all__ = [
+    "elementwise_grad",
+    "grad",
+    "hessian",
+    "jacobian",
+    "jvp",
+    "recompute",
+    "scan",
+    "value_and_grad",
+    "vjp",
+    "vmap",
+]
