@@ -144,7 +144,7 @@ def test_it_saves_memory():
         finally:
             tracemalloc.stop()
 
-    assert peak(tg.recompute) < peak(plain) / 3
+    assert peak(tg.recompute) < peak(plain) / 4
 
 
 def test_the_tools_that_show_gradients_show_true_ones():

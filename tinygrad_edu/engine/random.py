@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from .core import Array
+from .core import Array, Op
 from .listeners import peek
 from .promises.buffers import assign, read
 from .value import Value
@@ -42,26 +42,41 @@ def _scrambled(x: Array) -> Array:
     return x ^ (x >> 31)
 
 
-def _next_key() -> Array:
+@np.errstate(over="ignore")
+def _next_count() -> Array:
     count = read(counter) + _STRIDE
     assign(counter, count)
-    return _scrambled(count)
+    return count
 
 
 @np.errstate(over="ignore")
-def bits(shape: tuple[int, ...]) -> Array:
-    """64 fresh random bits for each element."""
-    return _scrambled(np.arange(math.prod(shape), dtype=np.uint64).reshape(shape) * _STRIDE + _next_key())
+def _bits(count: Array, shape: tuple[int, ...]) -> Array:
+    return _scrambled(
+        np.arange(math.prod(shape), dtype=np.uint64).reshape(shape) * _STRIDE + _scrambled(count)
+    )
 
 
 @np.errstate(over="ignore")
-def coarse_uniform(shape: tuple[int, ...]) -> Array:
-    """Fresh float32 numbers in [0, 1), for dropout. The lowbias32 hash takes half the work of `bits`."""
-    key = _next_key()
+def _coarse_uniform(count: Array, shape: tuple[int, ...]) -> Array:
+    key = _scrambled(count)
     x = np.arange(math.prod(shape), dtype=np.uint32).reshape(shape) + key.astype(np.uint32)
     x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D) + (key >> 32).astype(np.uint32)
     x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
     return ((x ^ (x >> 16)) >> 8).astype(np.int32).astype(np.float32) * np.float32(2**-24)
+
+
+# A draw is one op on one number, which is all that `recompute` need keep of it.
+draw = Op("draw", lambda count, how, shape: how(count, shape), None, composite=True)
+
+
+def bits(shape: tuple[int, ...]) -> Array:
+    """64 fresh random bits for each element."""
+    return draw(_next_count(), how=_bits, shape=shape)
+
+
+def coarse_uniform(shape: tuple[int, ...]) -> Array:
+    """Fresh float32 numbers in [0, 1), for dropout. The lowbias32 hash takes half the work of `bits`."""
+    return draw(_next_count(), how=_coarse_uniform, shape=shape)
 
 
 def get_state() -> dict[str, Any]:

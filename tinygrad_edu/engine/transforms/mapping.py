@@ -13,7 +13,7 @@ from ..promises.buffers import assign, read
 from ..promises.dtypes import BARE
 from ..tree import leaves, with_leaves
 from ..value import Value, as_value
-from .batching import batched
+from .batching import RULES, batched
 from .script import Call, Script
 from .wrapping import Function, replacing
 
@@ -147,3 +147,6 @@ def through_forward(call: Call, inputs: list[Value], flags: list[bool]) -> Any:
     """The batching rule for an op whose derivatives are those of the ops that its forward is written in."""
     forward = partial(call.op.forward, **call.options)
     return as_value(vmap(forward, [0 if flag else None for flag in flags])(*inputs), BARE)
+
+
+RULES[random.draw] = through_forward
