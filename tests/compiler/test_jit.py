@@ -543,7 +543,7 @@ def test_as_without_jit(program):
 @pytest.mark.filterwarnings("ignore:.*runs eagerly")
 @pytest.mark.parametrize("program", PROGRAMS, ids=lambda function: function.__name__)
 def test_as_without_jit_when_the_recording_is_given_up(program):
-    """The function then goes on with stand-ins for its arguments."""
+    """The plain run is then the call."""
 
     def jit(function):
         compiled = tg.jit(lambda *args, **kwargs: time.time() and function(*args, **kwargs))

@@ -11,7 +11,10 @@ import pytest
 import tinygrad_edu as tg
 from tests.compiler.twins import X, Y, assert_same, model_and_step
 from tinygrad_edu import Value, nn, optim
-from tinygrad_edu.compiler.jit import MOST_REPLAYS
+from tinygrad_edu.compiler.capture.tape import Tape
+from tinygrad_edu.compiler.capture.watch import Watch
+from tinygrad_edu.compiler.dispatch import MOST_REPLAYS
+from tinygrad_edu.compiler.ir.graph import Node
 
 
 def test_threads_share_one_function():
@@ -87,15 +90,28 @@ def test_a_model_that_was_passed_in_is_not_kept():
     assert not f.compiled.replays
 
 
-def test_a_dropped_step_frees_its_model():
-    model, opt, step = model_and_step()
-    step = tg.jit(step, strict=True)
-    loss = step(X, Y)
-    gone = [weakref.ref(x) for x in (model, opt, model[0].weight, step.compiled.replays[0].program)]
-    del model, opt, step
+@pytest.mark.parametrize(
+    "extra", [abs, np.linalg.det, lambda x: x.sum().item()], ids=["native", "NumPy", "eager"]
+)
+@pytest.mark.filterwarnings("ignore:.*runs eagerly")
+def test_a_dropped_step_frees_everything_without_the_collector(extra):
+    def use():
+        model, opt, step = model_and_step()
+        compiled = tg.jit(lambda x, y: (step(x, y), model[0].bias.grad * 2, extra(x[:3])))
+        results = [compiled(X, Y)[0].item() for _ in range(3)]
+        programs = [replay.program for replay in compiled.compiled.replays]
+        return results, [weakref.ref(x) for x in (compiled, model, opt, model[0].weight, *programs)]
+
+    use()  # the first use imports things
     gc.collect()
-    assert [ref() for ref in gone] == [None] * 4
-    assert loss.item() > 0
+    gc.disable()
+    try:
+        results, gone = use()
+        assert not any(ref() for ref in gone)
+        assert not [x for x in gc.get_objects(0) if issubclass(type(x), Node | Watch | Tape)]
+    finally:
+        gc.enable()
+    assert results[0] > 0
 
 
 def test_arguments_are_not_kept():

@@ -147,7 +147,7 @@ def test_state_is_read_before_it_is_overwritten():
 
 @pytest.mark.parametrize("shape", [(8, 8), (37, 19), (3, 21, 130), (300, 270)])
 def test_transposing_copies(shape):
-    assert "transpose" in agree(lambda x: (x.mT, x.T.reshape(-1) * 2), normal(*shape)).show("plan")
+    assert "transpose" in agree(lambda x: (x.mT.copy(), x.T.reshape(-1) * 2), normal(*shape)).show("plan")
 
 
 def test_small_buffers_filled_piece_by_piece():

@@ -32,7 +32,7 @@ class Replay:
         source, it = recording.source, recording.source.name
         self._source, self.borrowed, lock = source, source.borrowed, it(self.program.lock)
 
-        guards = unless(recording.guards(), f"return {it(MISS)}")
+        guards = unless(recording.tests(), f"return {it(MISS)}")
         before, after = self._before(recording), self._after(recording)
         buffers = [f"r{i} = {self._result_buffer(node)}" for i, node in enumerate(self.results)]
         arrays = ", ".join([*recording.arguments.arrays, *(f"r{i}" for i in range(len(buffers)))])
@@ -43,7 +43,7 @@ class Replay:
             f"    {it(self.program)}.raise_if_interrupted()",
             f"    return {it(EAGER)}",
             *after,
-            f"return {recording.results.expression}",
+            f"return {recording.expression}",
         ]
         locked = [
             f"if not {lock}.acquire(False): return {it(EAGER)}",
@@ -78,7 +78,8 @@ class Replay:
                 continue
             name = recording.name(place.value)
             if port in graph.reads or place.field == "buffer":
-                bindings.append(Binding(port, place.field, like, port in graph.writes))
+                in_place = place in recording.tape.in_place
+                bindings.append(Binding(port, place.field, like, port in graph.writes, in_place))
                 names.append(name)
                 tests.append(f"{name}.{place.field} is {it(program.bound)}[{port}]")
             elif place.value in recording.arguments.values:
@@ -104,9 +105,5 @@ class Replay:
                     it(self.program.point(port, lent(value.shape, value.dtype))) if own else f"grad{port}"
                 )
                 lines.append(f"{name}.grad_buffer = {buffer}")
-        stepped = [
-            value for value in tape.had_grad if "buffer" in tape.outsiders.get(value, ()) and value.has_grad()
-        ]
-        for value in dict.fromkeys(recording.new_grads + stepped):
-            lines.append(f"{recording.name(value)}.grad_use = {value.grad_use}")
-        return lines + [f"{switch} = {position}" for switch, position in recording.switches.items()]
+        lines += [f"{recording.name(value)}.grad_use = {use}" for value, use in recording.grad_uses.items()]
+        return lines + recording.stores

@@ -1,10 +1,10 @@
 """The one hook by which tools follow the engine: `jit`, `detect_anomaly`, the stepper and the checker."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, TypeVar
 
-from .core import Array, Op, Options
+from .core import Array, Op, Options, Rule
 from .modes import thread
 
 L = TypeVar("L", bound="Listener")
@@ -21,6 +21,10 @@ class Listener:
     def op(self, op: Op, inputs: tuple[Any, ...], options: Options, result: Any) -> None:
         """An op has run forward."""
 
+    def forward(self, forward: Rule, run: Callable[[], Array]) -> Array:
+        """A user's op is about to `run` its `forward`, which may have effects of any kind."""
+        return run()
+
     def flow(self, value: Any, index: int, grad: Array, part: Array) -> None:
         """The backward walk has turned the gradient of `value` into the part that input `index` receives."""
 
@@ -29,7 +33,11 @@ class Listener:
         return nullcontext()
 
     def peek(self, what: str) -> None:
-        """Numbers are leaving the engine, so what happens to them next cannot be seen."""
+        """Something is about to happen that cannot be followed, such as a drawing or a new seed."""
+
+    def look(self, what: str) -> None:
+        """Numbers are leaving the engine. That changes nothing, but what becomes of them cannot be seen."""
+        self.peek(what)
 
     def read(self, value: Any, array: Array) -> Array:
         """The data of `value` is wanted as an array."""
@@ -66,9 +74,15 @@ def stop_listening(listener: Listener) -> None:
 
 
 def peek(what: str) -> None:
-    """Tell the listeners that `what` takes numbers out of their sight."""
+    """Tell the listeners that `what` cannot be followed."""
     for listener in thread.state.listeners:
         listener.peek(what)
+
+
+def look(what: str) -> None:
+    """Tell the listeners that `what` takes numbers out of their sight."""
+    for listener in thread.state.listeners:
+        listener.look(what)
 
 
 def recall(value: Any, saved: tuple[Array, ...] | None = None) -> tuple[Array, ...]:

@@ -73,7 +73,7 @@ class Optimizer:
         return result
 
     def _step(self, p: Value, grad: Array, names: tuple[str, ...], lr: Array, settings: Settings) -> None:
-        param, kept, dtype = read(p), self.state[p], p.dtype
+        param, dtype = read(p), p.dtype
         if dtype.itemsize <= 2:
             param, grad = param.astype(working_dtype(p)), grad.astype(working_dtype(p))
         if type(self).update in ELEMENTWISE:
@@ -83,6 +83,11 @@ class Optimizer:
                 self.update(param, grad, self._read_state(p, names), lr, settings), p
             )
         assign(p, new if new.dtype == dtype else new.astype(dtype))
+        if state:  # a rule with none never touches `self.state`, so a compiled step need not guard it
+            self._write_state(p, state)
+
+    def _write_state(self, p: Value, state: State) -> None:
+        kept = self.state[p]
         for name, x in state.items():
             if name not in kept:
                 peek(f"Adding {name!r} to the optimizer's state (list it in the class's `buffers`)")

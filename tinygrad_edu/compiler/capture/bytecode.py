@@ -1,4 +1,7 @@
-"""Which names each line of a function mentions, read from its bytecode."""
+"""Which names each line of a function mentions, read from its bytecode.
+
+An instruction that is not recognised only ends a path early. Then more is guarded, never less.
+"""
 
 import dis
 import functools
@@ -7,8 +10,6 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 ANY_NAME = "*"  # the code may read attributes whose names it does not spell out
-_READS_ANY = {"getattr", "setattr", "delattr", "vars", "attrgetter", "methodcaller"}
-_READS_ANY |= {"__dict__", "__getattribute__", "__setattr__"}
 
 
 class Key(NamedTuple):
@@ -29,7 +30,7 @@ class Path(NamedTuple):
 
 
 class Mentions(NamedTuple):
-    paths: list[Path]
+    paths: list[Path]  # in the order in which they are read
     names: set[str]  # attributes of objects that are not known until the line has run, as in `f(x).name`
     imports: set[str]
 
@@ -39,49 +40,51 @@ def attributes(steps: tuple[Step, ...]) -> set[str]:
 
 
 @functools.lru_cache(4096)
-def mentions(code: CodeType) -> dict[int | None, Mentions]:
-    """For each line number, what that line mentions."""
+def _read(code: CodeType, _first_line: int, _lines: bytes) -> tuple[dict[int | None, Mentions], bool]:
     lines: dict[int | None, list[dis.Instruction]] = defaultdict(list)
-    previous = None
+    previous, forks = None, False
     for instruction in dis.get_instructions(code):
         number = instruction.positions and instruction.positions.lineno
         if number != previous or instruction.is_jump_target:
-            lines[number].append(instruction._replace(opname="NOP"))  # no path continues across a jump
+            lines[number].append(instruction._replace(opname="NOP", opcode=dis.opmap["NOP"]))  # ends a path
         if instruction.opname != "EXTENDED_ARG":
             lines[number].append(instruction)
-        previous = number
-    return {number: _read_line(instructions) for number, instructions in lines.items()}
+        previous, forks = number, forks or "_IF_" in instruction.opname
+    return {number: _read_line(instructions) for number, instructions in lines.items()}, forks
+
+
+def mentions(code: CodeType) -> tuple[dict[int | None, Mentions], bool]:
+    """For each line number, what that line mentions; and whether the code has a branch."""
+    return _read(code, code.co_firstlineno, code.co_linetable)  # code compares equal whatever its lines
 
 
 def _read_line(instructions: list[dis.Instruction]) -> Mentions:
     line, position = Mentions([], set(), set()), 0
     assigned: set[str] = set()
     while position < len(instructions):
-        kind, argument = instructions[position].opname, instructions[position].argval
+        instruction = instructions[position]
+        kind, argument = instruction.opname, instruction.argval
         names = argument if isinstance(argument, tuple) else (argument,)  # some instructions are two in one
         position += 1
-        if kind.startswith(("STORE_FAST", "STORE_DEREF", "STORE_NAME")):
+        if kind.startswith(("STORE_FAST", "STORE_DEREF", "STORE_NAME", "STORE_GLOBAL")):
             assigned.update(names)
         if scope := _scope(kind):
             steps, position = _steps(instructions, position) if "LOAD" in kind else ((), position)
             line.paths.append(Path(scope, names[-1], steps))
         elif kind == "IMPORT_NAME":
             line.imports.update((argument, argument.partition(".")[0]))
-        elif kind.endswith(("_ATTR", "_METHOD", "IMPORT_FROM")):
-            line.names.add(argument)
         elif kind == "MATCH_CLASS":
             line.names.add(ANY_NAME)
+        elif instruction.opcode in dis.hasname and kind != "STORE_NAME":
+            line.names.add(argument)
     for path in line.paths:
         if path.root in assigned:  # what it holds when the line starts says nothing
             line.names.update(attributes(path.steps))
-    if any(_READS_ANY & {path.root, *path.steps} for path in line.paths) or _READS_ANY & line.names:
-        line.names.add(ANY_NAME)
-    line.paths[:] = [path for path in dict.fromkeys(line.paths) if path.steps or path.scope != "local"]
     return line
 
 
 def _scope(kind: str) -> str | None:
-    if kind.endswith("_GLOBAL") or kind == "LOAD_NAME":
+    if "_GLOBAL" in kind or kind == "LOAD_NAME":
         return "global"
     return "closure" if kind.endswith("DEREF") else "local" if "LOAD_FAST" in kind else None
 
@@ -90,14 +93,19 @@ def _steps(instructions: list[dis.Instruction], position: int) -> tuple[tuple[St
     """The attributes and constant keys that start at `position`, and the position after them."""
     steps: list[Step] = []
     while ahead := instructions[position : position + 2]:
-        kinds, argument = [instruction.opname for instruction in ahead], ahead[0].argval
-        if kinds[0] == "STORE_ATTR":
-            return (*steps, argument), position + 1
-        if kinds[0] in ("LOAD_ATTR", "LOAD_METHOD"):
-            steps.append(argument)
+        first, last = ahead[0], ahead[-1]
+        is_key = first.opname in ("LOAD_CONST", "LOAD_SMALL_INT") and type(first.argval) in (str, int)
+        if first.opname == "STORE_ATTR":
+            return (*steps, first.argval), position + 1
+        if is_key and last.opname == "STORE_SUBSCR":
+            return (*steps, Key(first.argval)), position + 2
+        if first.opname in ("LOAD_ATTR", "LOAD_METHOD"):
+            steps.append(first.argval)
             position += 1
-        elif kinds == ["LOAD_CONST", "BINARY_SUBSCR"] and type(argument) in (str, int):
-            steps.append(Key(argument))
+        elif is_key and (
+            last.opname == "BINARY_SUBSCR" or (last.opname, last.argrepr) == ("BINARY_OP", "[]")
+        ):
+            steps.append(Key(first.argval))
             position += 2
         else:
             break

@@ -10,18 +10,69 @@ import keyword
 import operator
 from collections import OrderedDict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from types import CellType, CodeType
-from typing import Any
+from functools import partial
+from types import CodeType, FunctionType
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .source import GONE, Source, is_instance
+from .objects import MISSING, get_attribute, holds_values, intercepts, namespace, put_attribute, put_item
+from .obstacles import Line
+from .purity import PLAIN
+from .source import GENERATED, GONE, Source
 
-Line = tuple[str, int]
-MISSING: Any = object()
 CONTAINERS = (OrderedDict, dict, list, tuple, deque, set, frozenset)
 FEW = 12  # up to this many items are tested one by one
+_ALWAYS = ("__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "__static_attributes__")
+REPLACED: Any = object()  # what a slot holds was put there during this call
+
+
+class Slot(NamedTuple):
+    """A place for one object: an attribute of `owner`, or an item of a dict or a list."""
+
+    owner: Any
+    key: Any
+    is_item: bool
+
+    def get(self) -> Any:
+        if not self.is_item:
+            return get_attribute(self.owner, self.key)
+        size = len(self.owner)
+        there = self.key in self.owner if isinstance(self.owner, dict) else -size <= self.key < size
+        return self.owner[self.key] if there else MISSING
+
+    def put(self, thing: Any) -> None:
+        (put_item if self.is_item else put_attribute)(self.owner, self.key, thing)
+
+    def reading(self, source: Source) -> str:
+        """An expression for what it holds."""
+        owner, thing = source.name(self.owner), self.get()
+        if self.is_item:
+            return f"{owner}[{source.key(self.key)}]"
+        if (
+            isinstance(self.owner, type)
+            and hasattr(thing, "__get__")
+            and type(thing) not in (FunctionType, property)
+        ):
+            return f"{source.name(vars(self.owner))}[{self.key!r}]"  # as it is defined, not as it binds
+        if thing is MISSING or not self._is_direct():
+            return f"{source.name(get_attribute)}({owner}, {self.key!r})"
+        return f"{owner}.{self.key}"
+
+    def writing(self, source: Source, expression: str) -> str:
+        """A statement that puts `expression` there."""
+        owner = source.name(self.owner)
+        if self.is_item:
+            return f"{owner}[{source.key(self.key)}] = {expression}"
+        if self._is_direct() and not intercepts(type(self.owner), "__setattr__"):
+            return f"{owner}.{self.key} = {expression}"
+        return f"{source.name(put_attribute)}({owner}, {self.key!r}, {expression})"
+
+    def _is_direct(self) -> bool:
+        can_be_typed = self.key.isidentifier() and self.key.isascii() and not keyword.iskeyword(self.key)
+        return can_be_typed and not intercepts(type(self.owner), "__getattribute__")
 
 
 @dataclass
@@ -30,93 +81,101 @@ class Guard:
     what: str  # for the warning, if the function itself breaks the guard
     line: Line
     undo: Callable[[], Any]
-    switch: str | None = None  # a true-or-false attribute, such as `training`: setting it can be replayed
+    slot: Slot | None = None
+    held: Any = None  # what the slot held; or the dict whose keys are guarded, and those keys
     slow: bool = False
     code: CodeType | None = None
 
 
 class Guards:
-    """Each method guards one kind of place. Those for a single slot return what it holds, or `MISSING`."""
+    """Each method guards one kind of place. For a slot it returns the content, `MISSING` or `REPLACED`."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, line: Line) -> None:
         self.source = source
-        self.line: Line = ("", 0)  # the user's line that is being read
-        self.all: dict[str, Guard] = {}
+        self.line = line  # the user's line that is being read
+        self.all: dict[tuple[int, Any], Guard] = {}  # by the id of the object, and the part of it
 
     def attribute(self, owner: Any, name: str, what: str) -> Any:
-        it, thing = self.source.name(owner), getattr(owner, name, MISSING)
-        inherited = name not in getattr(owner, "__dict__", (name,)) and not _is_slot(owner, name)
-        expression = f"{it}.{name}" if _can_be_typed(name) else f"getattr({it}, {name!r})"
-        test = f"not hasattr({it}, {name!r})" if thing is MISSING else self.source.same(expression, thing)
-        switch = (
-            expression if isinstance(thing, bool) and is_instance(owner) and _can_be_typed(name) else None
+        return self.slot(Slot(owner, name, False), what)
+
+    def item(self, holder: Any, key: Any, what: str) -> Any:
+        return self.slot(Slot(holder, key, True), what)
+
+    def slot(self, slot: Slot, what: str, test: str | None = None) -> Any:
+        thing, source, place = slot.get(), self.source, (id(slot.owner), slot[1:])
+        if place in self.all:
+            guard = self.all[place]
+            return thing if thing is guard.held or (guard.test != "True" and self.holds(guard)) else REPLACED
+        if thing is MISSING and slot.is_item:
+            test = test or f"{source.key(slot.key)} not in {source.name(slot.owner)}"
+        test = test or source.same(slot.reading(source), thing)
+        if not isinstance(thing, CONTAINERS):
+            self.all.pop((id(slot.owner), f"valueless {slot.key}"), None)  # this guard says more
+        self.all[place] = Guard(test, what, self.line, lambda: slot.put(thing), slot, thing)
+        return thing
+
+    def valueless(self, owner: Any, name: str) -> None:
+        """A search for parameters passed over this attribute, and must do so again."""
+        slot, it = Slot(owner, name, False), self.source.name
+        now, thing = slot.reading(self.source), slot.get()
+        if (id(owner), slot[1:]) in self.all and not isinstance(thing, CONTAINERS):
+            return
+        quick = f"{now} is {it(thing)} or " * isinstance(thing, PLAIN)
+        self.add(owner, f"valueless {name}", f"({quick}not {it(holds_values)}({now}))", name)
+
+    def names(self, owner: Any, what: str, count_only: bool = False) -> None:
+        """Which attributes `owner` has. A new one could hide another, or be asked for by `hasattr`."""
+        it, space = self.source.name, namespace(owner)
+        names, is_class = set(space), isinstance(owner, type)
+        if is_class or count_only:
+            now = it(space.keys() if is_class else space)
+        else:
+            hidden = intercepts(type(owner), "__getattribute__")
+            now = f"{it(namespace)}({it(owner)})" if hidden else f"{it(owner)}.__dict__"
+        test = f"len(names := {now}) == {len(names)}"
+        if is_class and "__slotnames__" not in names:  # `copy` leaves this note of its own
+            test = f"({test} or len(names) == {len(names) + 1} and '__slotnames__' in names)"
+        if not count_only:
+            present = [f"{self.source.key(x)} in names" for x in space if not (is_class and x in _ALWAYS)]
+            test = " and ".join([test, *present])
+
+        def undo() -> None:
+            for name in space.keys() - names:
+                put_attribute(owner, name, MISSING)
+
+        self.add(owner, "names", test, what, undo, held=(space, names))
+
+    def kind(self, owner: Any, what: str) -> None:
+        """The class of an object, or the bases of a class."""
+        it, part = self.source.name, "__bases__" if isinstance(owner, type) else "__class__"
+        now, then = (
+            (f"{it(owner)}.__bases__", owner.__bases__)
+            if isinstance(owner, type)
+            else (f"type({it(owner)})", type(owner))
         )
-        self._add(test, what, lambda: _put_attribute(owner, name, MISSING if inherited else thing), switch)
-        return thing
-
-    def definition(self, kind: type, name: str) -> Any:
-        """What a class's own body holds under `name`: a property as such, not its value."""
-        thing = vars(kind)[name]
-        if getattr(thing, "__get__", None) is None or type(thing).__name__ == "function":
-            return self.attribute(kind, name, f"{kind.__name__}.{name}")
-        test = f"{self.source.name(vars(kind))}[{name!r}] is {self.source.name(thing)}"
-        self._add(test, f"{kind.__name__}.{name}", lambda: setattr(kind, name, thing))
-        return thing
-
-    def item(self, holder: dict[Any, Any] | list[Any], key: Any, what: str) -> Any:
-        it, literal = (
-            self.source.name(holder),
-            repr(key) if type(key) in (str, int) else self.source.name(key),
-        )
-        if isinstance(holder, dict) and key not in holder:
-            self._add(f"{literal} not in {it}", what, lambda: holder.pop(key))
-            return MISSING
-        thing = holder[key]
-        self._add(self.source.same(f"{it}[{literal}]", thing), what, lambda: holder.__setitem__(key, thing))
-        return thing
-
-    def cell(self, cell: CellType, what: str) -> Any:
-        it, thing = self.source.name, contents_of(cell)
-        expression = f"{it(contents_of)}({it(cell)})" if thing is MISSING else f"{it(cell)}.cell_contents"
-        self._add(
-            self.source.same(expression, thing), what, lambda: _put_attribute(cell, "cell_contents", thing)
-        )
-        return thing
-
-    def attribute_count(self, owner: Any, what: str) -> None:
-        """A new attribute could hide one of the class, or be a new parameter."""
-        names = set(vars(owner))
-        test = f"len({self.source.name(owner)}.__dict__) == {len(names)}"
-        self._add(test, what, lambda: [vars(owner).pop(name) for name in vars(owner).keys() - names])
+        self.add(owner, "kind", f"{now} is {it(then)}", what, partial(put_attribute, owner, part, then))
 
     def contents(self, holder: Any, what: str, ordered: bool = True) -> list[Any]:
         """Everything in a list, dict, set or the like. Without `ordered`, a dict may be rearranged."""
         kind: Any = next(kind for kind in CONTAINERS if isinstance(holder, kind))
-        items = _items(kind, holder)
+        items, it = _items(kind, holder), self.source.name
         if kind in (tuple, frozenset):
             return items
-        it, exact = self.source.name, type(holder) in (list, dict)
-
-        def undo() -> None:
-            kind.clear(holder)
-            if isinstance(holder, dict):
-                kind.update(holder, zip(items[: len(items) // 2], items[len(items) // 2 :]))
-            else:
-                (kind.update if kind is set else kind.extend)(holder, items)
-
+        undo, exact = partial(_refill, kind, holder, items), type(holder) in (list, dict)
         if exact and kind is list and all(map(_compares_by_identity, items)):
-            self._add(f"{it(holder)} == {it(items)}", what, undo)
-        elif exact and len(holder) <= FEW and (kind is list or not ordered or _has_plain_keys(holder)):
-            keyed = kind is dict and ordered
+            self.add(holder, "contents", f"{it(holder)} == {it(items)}", what, undo)
+        elif exact and kind is list and len(holder) <= FEW:
+            self.add(holder, "contents", f"len({it(holder)}) == {len(holder)}", what, undo)
+            return [self.item(holder, i, what) for i in range(len(holder))]
+        elif exact and kind is dict and (not ordered or all(type(key) is str for key in holder)):
             test = (
-                f"[*{it(holder)}] == {it(list(holder))}" if keyed else f"len({it(holder)}) == {len(holder)}"
+                f"[*{it(holder)}] == {it(list(holder))}" if ordered else f"len({it(holder)}) == {len(holder)}"
             )
-            self._add(test, what, undo)
-            for key in holder if kind is dict else range(len(holder)):
-                self.item(holder, key, what)
+            self.add(holder, "contents", test, what, undo, held=(holder, set(holder)))
+            return [*holder, *(self.item(holder, key, what) for key in holder)]
         else:
             test = f"{it(_holds)}({it(kind)}, {it(holder)}, {it(items)})"
-            self._add(test, what, undo, slow=len(items) > 10_000)
+            self.add(holder, "contents", test, what, undo, slow=len(items) > 10_000)
         return items
 
     def array(self, array: np.ndarray[Any, Any], what: str) -> None:
@@ -130,70 +189,37 @@ class Guards:
 
         before = array.copy() if dtype.hasobject else np.ndarray(shape, dtype, content)
         test = f"{self.source.name(unchanged)}()"
-        self._add(test, what, lambda: np.copyto(array, before), slow=len(content) > 2**20)
+        self.add(array, "contents", test, what, partial(np.copyto, array, before), slow=len(content) > 2**20)
 
-    def _add(
-        self, test: str, what: str, undo: Callable[[], Any], switch: str | None = None, slow: bool = False
+    def add(
+        self, owner: Any, part: str, test: str, what: str, undo: Callable[[], Any] = tuple, **more: Any
     ) -> None:
-        if test not in self.all:
-            self.all[test] = Guard(test, what, self.line, undo, switch, slow)
+        self.all.setdefault((id(owner), part), Guard(test, what, self.line, undo, **more))
 
     def holds(self, guard: Guard) -> bool:
-        guard.code = guard.code or compile(guard.test, "<tinygrad_edu guard>", "eval")
+        guard.code = guard.code or compile(guard.test, GENERATED, "eval")
         try:
-            return bool(eval(guard.code, self.source.namespace))
+            return bool(eval(guard.code, self.source.namespace, {}))
         except GONE:
             return False
 
     def broken(self, thorough: bool = True) -> list[Guard]:
-        return [
-            guard for guard in self.all.values() if (thorough or not guard.slow) and not self.holds(guard)
-        ]
-
-    def switched_to(self, guard: Guard) -> bool | None:
-        """The present position of a switch, or `None` if this is no switch or is one no longer."""
-        try:
-            now = eval(guard.switch or "None", self.source.namespace)
-        except GONE:
-            return None
-        return now if isinstance(now, bool) else None
+        return [g for g in self.all.values() if (thorough or not g.slow) and not self.holds(g)]
 
     def undo(self) -> None:
-        """Put back whatever has changed."""
-        for guard in self.all.values():
-            if not self.holds(guard):
-                guard.undo()
-
-
-def contents_of(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # not assigned yet
-        return MISSING
-
-
-def _can_be_typed(name: str) -> bool:
-    return name.isidentifier() and not keyword.iskeyword(name)
-
-
-def _is_slot(owner: Any, name: str) -> bool:
-    return hasattr(getattr(type(owner), name, None), "__set__")
+        """Put back whatever has changed. Last first, in case a change came between two guards."""
+        for guard in reversed(self.all.values()):
+            if (
+                guard.slot.get() is not guard.held
+                if guard.test == "True" and guard.slot
+                else not self.holds(guard)
+            ):
+                with suppress(IndexError):  # the list has shrunk, and an earlier guard will refill it
+                    guard.undo()
 
 
 def _compares_by_identity(thing: Any) -> bool:
     return not any("__eq__" in vars(base) for base in type(thing).__mro__[:-1])
-
-
-def _has_plain_keys(holder: dict[Any, Any]) -> bool:
-    return all(type(key) in (str, int) for key in holder)
-
-
-def _put_attribute(owner: Any, name: str, thing: Any) -> None:
-    base: Any = type if isinstance(owner, type) else object  # past any `__setattr__` of the user's
-    if thing is MISSING:
-        base.__delattr__(owner, name)
-    else:
-        base.__setattr__(owner, name, thing)
 
 
 def _items(kind: Any, holder: Any) -> list[Any]:
@@ -201,6 +227,15 @@ def _items(kind: Any, holder: Any) -> list[Any]:
     return (
         [*kind.keys(holder), *kind.values(holder)] if isinstance(holder, dict) else [*kind.__iter__(holder)]
     )
+
+
+def _refill(kind: Any, holder: Any, items: list[Any]) -> None:
+    kind.clear(holder)
+    if isinstance(holder, dict):
+        for key, item in zip(items, items[len(items) // 2 :]):
+            kind.__setitem__(holder, key, item)
+    else:
+        (kind.update if kind is set else kind.extend)(holder, items)
 
 
 def _holds(kind: Any, holder: Any, items: list[Any]) -> bool:

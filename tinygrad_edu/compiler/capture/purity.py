@@ -14,12 +14,19 @@ PLAIN = (
     *(int, float, complex, str, bytes, range, slice, type(None), type(...), re.Pattern, type(sys.float_info)),
     *(np.number, np.bool_, np.dtype, np.finfo, np.iinfo, np.ufunc),
 )
-_LIBRARIES = {"tinygrad_edu", "numpy", "math", "builtins", "collections", "abc", "typing", "enum"}
+# Python code that is not watched either, since it is known to keep no state and to have no effects.
+UNWATCHED = ("tinygrad_edu", "numpy", "contextlib")
+# The ways in which the pure packages read an attribute that the caller's code does not spell out.
+READERS = {
+    *("getattr", "hasattr", "setattr", "delattr", "vars", "dir", "attrgetter", "methodcaller"),
+    *("format", "format_map", "__dict__", "__getattribute__", "__setattr__", "__delattr__", "__dir__"),
+    *("__getstate__", "__reduce__", "__reduce_ex__", "__get__", "__set__"),
+}
 _PURE_PACKAGES = {
     *("builtins", "math", "cmath", "operator", "_operator", "itertools", "functools", "_functools"),
     *("collections", "_collections", "_bisect", "_heapq", "_abc", "typing", "_typing", "types", "numpy"),
 }
-_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "globals", "__import__"}
+_IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "globals", "locals", "__import__"}
 _IMPURE_MODULES = {"random", "numpy.random", "time", "datetime", "os", "sys", "_io", "_random"}
 _IMPURE_NUMPY = re.compile(r"save|load|fromfile|genfromtxt|memmap|fromregex|seterr$|set_print")
 _STATEFUL = ("numpy.random", "pandas")
@@ -31,13 +38,27 @@ _HIDING: tuple[type, ...] = (
 )
 
 
-def is_library(module: Any) -> bool:
-    """Whether the names in a module, and in its classes, can be trusted to stay as they are."""
-    return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
+def package_of(module: Any) -> str:
+    """The first part of a module's name."""
+    return str(module).partition(".")[0]
+
+
+def is_built_in(kind: type) -> bool:
+    """Whether a class is written in C, and cannot be changed."""
+    return bool(kind.__flags__ & _IMMUTABLE_TYPE)
+
+
+def is_reader(thing: Any) -> bool:
+    """Whether `thing` is written in C, and may read any attribute of what it is handed."""
+    if not callable(thing) or not is_built_in(type(thing)) or type(thing) is types.FunctionType:
+        return False
+    return thing is not format and getattr(thing, "__name__", type(thing).__name__) in READERS
 
 
 def is_impure(thing: Any) -> bool:
     """Whether calling, indexing or iterating over `thing` may have an effect or a varying result."""
+    if isinstance(thing, np.ufunc):  # SciPy's are pure too, but one from `np.frompyfunc` calls anything
+        return thing.__name__.endswith("(vectorized)")
     if isinstance(thing, PLAIN):
         return False
     if isinstance(thing, types.ModuleType):
@@ -75,4 +96,4 @@ def _is_opaque_type(kind: type) -> bool:
 def _is_compiled(kind: type) -> bool:
     module = vars(kind).get("__module__")
     private = isinstance(module, str) and module.startswith("_") and not module.startswith("__")
-    return bool(kind.__flags__ & _IMMUTABLE_TYPE) or module is None or private
+    return is_built_in(kind) or module is None or private

@@ -2,55 +2,54 @@
 
 from __future__ import annotations
 
+import gc
+import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
-from types import (
-    CellType,
-    CodeType,
-    FunctionType,
-    ModuleType,
-)
-from types import MemberDescriptorType as Slot
+from types import CellType, CodeType, FunctionType, GeneratorType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ...engine import Op, Value
+from ...engine.closures import cells_of, enclosed_by, inner_code, wrapped_in
 from ...engine.promises.dtypes import BARE
+from ..ir.graph import PURE
 from .bytecode import ANY_NAME, Key, Step, attributes
-from .guards import CONTAINERS, MISSING, Guards, contents_of
-from .objects import attributes_of, can_be_swept, carried, definition, holds_values, is_ours
-from .purity import PLAIN, is_impure, is_library, is_opaque
-from .source import is_instance
+from .guards import CONTAINERS, REPLACED, Guards
+from .objects import FIELDS, MISSING, definition, get_attribute, holds_values, intercepts, is_ours, namespace
+from .purity import PLAIN, READERS, UNWATCHED, is_built_in, is_impure, is_opaque, is_reader, package_of
 
-# Methods that Python calls by itself, and that nobody replaces while a program runs
-_SETTLED = {
-    "__init__",
-    "__post_init__",
-    "__new__",
-    "__repr__",
-    "__eq__",
-    "__hash__",
-    "__setattr__",
-    "__delattr__",
-}
+FACTS = ("dtype", "inputs", "label", "op", "_op", "_prev")  # of a Value; the tape sees to its numbers
+# Ways to a Value's numbers or its past of which no listener hears.
+_UNHEARD = {"node", "origin", "buffer", "grad_buffer", "frozen", "frozen_grad", "has_grad", "_data", "_grad"}
+_LAYOUT = ("shape", "ndim", "size", "dtype")  # of an array
+_SETTLED = ("abc.", "collections.abc.", "typing.", "tinygrad_edu.engine.", "tinygrad_edu.compiler.")
+_NO_FIELDS = ("__dict__", "__class__", "__weakref__")
 
 
 class Reach:
     """Starts from the function and its arguments, and follows the names that the running code mentions.
 
     A path such as `self.config["scale"]` is followed step by step. The object at its end may go anywhere, so
-    it is *opened*: what it contains is guarded, and its attributes wait until some code mentions their name.
+    it is *opened*. That guards its class, which attributes it has, and what it contains. An attribute's value
+    waits until some code mentions its name, or until anything turns up that could read it unseen.
     That may guard too much, which costs time, but never too little, which would give a stale result.
     """
 
-    def __init__(self, guards: Guards, impure: Callable[[str, Any], None]) -> None:
-        self.guards, self.impure = guards, impure
+    refuse: Callable[[str], None]  # told of whatever is found that no guard can cover
+
+    def __init__(self, guards: Guards) -> None:
+        self.guards = guards
         self.opened: dict[int, Any] = {}
         self.cells: defaultdict[str, list[CellType]] = defaultdict(list)
-        self._functions: defaultdict[int, list[FunctionType]] = defaultdict(list)  # by the id of their code
-        self._theirs: set[str] = set()  # the names mentioned by the user's code
-        self._ours: set[str] = set()  # and by this package's layers and optimizers
+        self.functions: defaultdict[int, list[FunctionType]] = defaultdict(list)  # by the id of their code
+        self.spelled: set[str] = set()  # every attribute name that the user's code has used
+        self._methods: defaultdict[int, list[tuple[type, str]]] = defaultdict(list)  # likewise
+        self._ran: set[int] = set()
+        self._inner: set[int] = set()  # code from which functions may have been made during this call
+        self._theirs: set[str] = set()  # the names that the user's code has used of objects unknown
+        self._ours: set[str] = set()  # and those that this package's layers and optimizers have
         self._waiting: defaultdict[str, list[Any]] = defaultdict(list)  # for each name, who has it
         self._queue: deque[tuple[Any, str, bool]] = deque()
 
@@ -60,98 +59,130 @@ class Reach:
         """Guard each step from `thing`, which is outside the function and is known there as `name`."""
         for i, step in enumerate(steps):
             further = f"{name}[{step.key!r}]" if isinstance(step, Key) else f"{name}.{step}"
-            found = MISSING if is_opaque(thing) else self._step(thing, step, further)
+            found = MISSING if thing is REPLACED or is_opaque(thing) else self._step(thing, step, further)
             if found is MISSING:  # only running the code will tell
-                self.mention(attributes(steps[i + 1 :]))
+                self.mention(attributes(steps[i + (thing is not REPLACED) :]))
                 break
             thing, name = found, further
-        if is_impure(thing) or is_opaque(thing):
-            self.impure(name, thing)
-        self.open(thing, name)
-
-    def follow_global(self, namespace: dict[str, Any], name: str, steps: tuple[Step, ...]) -> None:
-        builtins = namespace.get("__builtins__", {})
-        builtins = builtins if isinstance(builtins, dict) else vars(builtins)
-        if name in builtins and name not in namespace:
-            self.follow(builtins[name], name, steps)
-        else:
-            self.follow(self.guards.item(namespace, name, name), name, steps)
+        if is_opaque(thing):
+            self._impure(name, thing)
+        self._found(thing, name)
+        self._drain()
 
     def follow_made(self, thing: Any, name: str, steps: tuple[Step, ...]) -> None:
         """`thing` was made during this call. Its class was not, and neither may be what it holds."""
         if steps and isinstance(steps[0], str):
+            self._note(steps[:1], isinstance(thing, Value))
             self._inherited(type(thing), steps[0])
         self.mention(attributes(steps[1:]))
 
     def _step(self, thing: Any, step: Step, what: str) -> Any:
         if isinstance(step, Key):
-            if type(thing) is list and type(step.key) is int and -len(thing) <= step.key < len(thing):
-                return self.guards.item(thing, step.key, what)
-            return self.guards.item(thing, step.key, what) if type(thing) is dict else MISSING
+            fits = type(thing) is list and type(step.key) is int and -len(thing) <= step.key < len(thing)
+            return self.guards.item(thing, step.key, what) if fits or type(thing) is dict else MISSING
+        self._note([step], isinstance(thing, Value))
         if isinstance(thing, ModuleType):
-            trusted = is_library(thing.__name__)
-            return getattr(thing, step, MISSING) if trusted else self.guards.attribute(thing, step, what)
-        if isinstance(thing, PLAIN) or (type(thing) is Value and step != "dtype"):
+            if package_of(thing.__name__) in UNWATCHED:
+                getattr(thing, step, None)  # it may be imported on first use
+            return self.guards.item(vars(thing), step, what)
+        if isinstance(thing, PLAIN) or (isinstance(thing, np.ndarray) and step not in _LAYOUT):
             return MISSING
-        if type(thing) is Value:
-            return self.guards.attribute(thing, step, what)
-        kind = thing if isinstance(thing, type) else type(thing)
-        defined = definition(kind, step)[1]
-        own = not isinstance(thing, type) and step in getattr(thing, "__dict__", ())
-        if (own and not hasattr(defined, "__set__")) or (type(defined) is Slot and kind is not thing):
-            return self.guards.attribute(thing, step, what)
-        if hasattr(type(defined), "__get__"):  # a method or a property, whose code will be watched
-            self._inherited(kind, step)
-            return MISSING
-        if defined is MISSING and (is_instance(thing) or hasattr(thing, step) or step.startswith("__")):
-            return MISSING
-        return self.guards.attribute(thing, step, what)
+        if isinstance(thing, Value) or intercepts(type(thing), "__getattribute__", "__setattr__"):
+            self._found(thing, what)
+        if not isinstance(thing, type):
+            defined = definition(type(thing), step)[1]
+            is_field = type(defined) in FIELDS and step not in _NO_FIELDS
+            is_own = step in (namespace(thing) or ()) and not hasattr(type(defined), "__set__")
+            is_held = is_own or is_field or (isinstance(thing, Value) and step in FACTS)
+            if is_held and (found := self.guards.attribute(thing, step, what)) is not MISSING:
+                return found
+        self._inherited(type(thing), step)
+        if isinstance(thing, type):
+            self._inherited(thing, step)
+        return MISSING
 
     def _inherited(self, kind: type, name: str) -> None:
         home = definition(kind, name)[0]
-        if home and not is_library(home.__module__):
-            self.follow(self.guards.definition(home, name), name)
+        if home and not _is_settled(home) and name not in _NO_FIELDS:
+            self._found(self.guards.attribute(home, name, f"{home.__name__}.{name}"), name)
 
-    def entering(self, code: CodeType, is_root: bool) -> None:
-        """A function starts to run, so its defaults count. So does its code, which a notebook may reload."""
-        for function in self._functions.pop(id(code), ()):
-            for part in ("__defaults__", "__kwdefaults__", "__code__")[: 3 - is_root]:
+    def _note(self, names: Iterable[Any], of_a_value: bool) -> None:
+        self.spelled.update(names)
+        for name in _UNHEARD.intersection(names) if of_a_value else ():
+            self.refuse(f"Looking at `.{name}` of a Value")
+        if not READERS.isdisjoint(names):
+            self.mention([ANY_NAME])
+
+    def knows(self, code: CodeType) -> bool:
+        """Whether `code` is that of a function or a method that has been found."""
+        return id(code) in self.functions or id(code) in self._methods
+
+    def entering(self, code: CodeType, is_users: bool = False) -> None:
+        """A function starts to run, so where it came from counts, and so do its defaults and its code."""
+        if id(code) not in self._ran:
+            self._ran.add(id(code))
+            for kind, name in self._methods.pop(id(code), ()):
+                self._inherited(kind, name)
+            self._drain()
+            if is_users and id(code) not in self._inner and id(code) not in self.functions:
+                for holder in gc.get_referrers(code):  # it was called by some way that cannot be watched
+                    self.follow(holder if isinstance(holder, FunctionType) else None, code.co_name)
+            self._inner.update(map(id, inner_code(code)) if is_users else ())
+        while self.functions.get(id(code)):
+            function, name = self.functions[id(code)].pop(), code.co_name
+            for part in ("__defaults__", "__kwdefaults__", "__code__"):
                 if getattr(function, part):
-                    self.open(
-                        self.guards.attribute(function, part, code.co_name), f"a default of {code.co_name}"
-                    )
+                    self.follow(self.guards.attribute(function, part, name), f"a default of {name}")
 
     # Objects that may go anywhere
-
-    def open(self, thing: Any, name: str) -> None:
-        self._queue.append((thing, name, True))
-        self._drain()
 
     def mention(self, names: Iterable[str], ours: bool = False) -> None:
         """The user's code, or if `ours` this package's, uses these attributes of objects unknown."""
         mentioned = self._ours if ours else self._theirs
-        for new in set(names) - mentioned:
-            mentioned.add(new)
-            for name in list(self._waiting) if new == ANY_NAME else [new]:
-                for owner in self._waiting.pop(name, ()):
-                    self._consider(owner, name)
+        new = set(names) - mentioned
+        mentioned.update(new)
+        if not ours:
+            self._note(new, of_a_value=True)
+        for name in list(self._waiting) if ANY_NAME in new else sorted(new):
+            for owner in self._waiting.pop(name, ()):
+                self._consider(owner, name)
         self._drain()
+
+    def guard_whole(self, thing: Any) -> None:
+        """`thing` is handed to code that cannot be watched, which may read any of its attributes."""
+        if id(thing) in self.opened and not _is_settled(type(thing)) and not _is_stock(type(thing)):
+            for owner in (thing, *type(thing).__mro__):
+                for name in _attributes_of(owner):
+                    self._guard(owner, name)
+            self._drain()
+
+    def _found(self, thing: Any, name: str, ordered: bool = True) -> None:
+        if type(thing) is not Value and is_impure(thing):
+            self._impure(name, thing)
+        self._queue.append((thing, name, ordered))
+
+    def _impure(self, name: str, thing: Any) -> None:
+        module = str(getattr(getattr(thing, "__self__", thing), "__module__", type(thing).__module__))
+        known = {"pandas": "a pandas object", "random": "a source of random numbers"}
+        why = next((why for word, why in known.items() if word in module), "which is not known to be pure")
+        self.refuse(f"`{name}`, {why},")
 
     def _drain(self) -> None:
         while self._queue:  # a queue, since a chain of objects may be longer than Python's stack
             thing, name, ordered = self._queue.popleft()
-            if id(thing) not in self.opened and not isinstance(thing, PLAIN):
-                self.opened[id(thing)] = thing
-                for part in self._parts(thing, name, ordered):
-                    if id(part) not in self.opened:
-                        self._found(part, name, ordered)
-                for owner, attribute in attributes_of(thing):
-                    self._consider(owner, attribute)
-
-    def _found(self, thing: Any, name: str, ordered: bool) -> None:
-        if is_impure(thing):
-            self.impure(name, thing)
-        self._queue.append((thing, name, ordered))
+            if id(thing) in self.opened or isinstance(thing, (*PLAIN, CodeType)) or type(thing) is object:
+                continue
+            self.opened[id(thing)] = thing
+            if is_reader(thing):
+                self.mention([ANY_NAME])
+            for part in self._parts(thing, name, ordered):
+                self._found(part, name, ordered)
+            if isinstance(thing, type):
+                self._open_class(thing)
+            elif not (isinstance(thing, Op) or is_opaque(thing)):
+                self._open_instance(thing, name)
+            for attribute in _attributes_of(thing):
+                self._consider(thing, attribute)
 
     def _parts(self, thing: Any, name: str, ordered: bool) -> Iterator[Any]:
         """Guard what can be got out of `thing` without naming an attribute, and yield it."""
@@ -163,48 +194,120 @@ class Reach:
             yield from thing.flat if thing.dtype == object else ()
         elif isinstance(thing, CONTAINERS):
             yield from self.guards.contents(thing, name, ordered)
-        elif isinstance(thing, Op):
-            self._queue.extend((rule, name, True) for rule in (thing.forward, *thing.derivatives))
+        elif isinstance(thing, Op) and thing not in PURE:
+            for part in ("forward", "derivatives"):
+                self._queue.append((self.guards.attribute(thing, part, name), name, True))
+        elif isinstance(thing, FunctionType) and package_of(thing.__globals__.get("__name__")) in UNWATCHED:
+            self._queue.extend((x, name, True) for x in enclosed_by(thing))  # as in `grad(f)`
+            yield vars(thing).get("__wrapped__")
         elif isinstance(thing, FunctionType):
-            yield from self._closure(thing)
-        yield from carried(thing)
-        if is_instance(thing) and not isinstance(thing, Op) and not is_opaque(thing):
-            self._queue.append((type(thing), name, True))
-            if hasattr(thing, "__dict__"):
-                self.guards.attribute_count(thing, name)
+            self.functions[id(thing.__code__)].append(thing)
+            for variable, cell in cells_of(thing).items():
+                self.cells[variable].append(cell)
+        yield from wrapped_in(thing)
 
-    def _closure(self, function: FunctionType) -> list[Any]:
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
-        if not is_library(function.__globals__.get("__name__")):
-            self._functions[id(function.__code__)].append(function)
-            for name, cell in cells.items():
-                self.cells[name].append(cell)
-        elif "compiled" not in vars(function):  # its code is not watched, and may hold the user's: `grad(f)`
-            self._queue.extend((contents_of(cell), name, True) for name, cell in cells.items())
-        return [vars(function).get("__wrapped__")]
+    def _open_instance(self, thing: Any, name: str) -> None:
+        kind = type(thing)
+        if not _is_settled(kind) and kind is not Value:
+            self._queue.append((kind, name, True))
+            self.guards.kind(thing, name)
+        home = thing.__name__ if kind is ModuleType else thing.__module__ if kind is FunctionType else ""
+        is_library = package_of(home) in UNWATCHED or package_of(home) in sys.stdlib_module_names
+        if (names := namespace(thing)) is not None and not is_library:
+            self.guards.names(thing, name, count_only=_is_stock(kind) or (kind is FunctionType and not names))
+
+    def _open_class(self, kind: type) -> None:
+        """A method is guarded once it runs. Until then it is enough to know that no other has been added."""
+        self._queue.extend((base, kind.__name__, True) for base in (*kind.__bases__, type(kind)))
+        if _is_settled(kind):
+            return
+        if package_of(kind.__module__) not in sys.stdlib_module_names:
+            self.guards.names(kind, kind.__name__, count_only=_is_stock(kind))
+            if not _is_stock(kind):
+                self.guards.kind(kind, kind.__name__)
+        for name, defined in vars(kind).items():
+            functions = [x for x in (defined, *wrapped_in(defined)) if isinstance(x, FunctionType)]
+            if kind is Value and all(_is_stock(function) for function in functions):
+                continue
+            for function in functions:
+                self._methods[id(function.__code__)].append((kind, name))
+            is_hook = _is_special(name) and callable(defined) and not functions  # `__getattr__ = dict.get`
+            if is_hook or any(id(function.__code__) in self._ran for function in functions):
+                self._inherited(kind, name)
 
     def _consider(self, owner: Any, name: str) -> None:
         """Guard an attribute if some code may read it. Otherwise it waits."""
-        theirs = name in self._theirs or (ANY_NAME in self._theirs and can_be_swept(owner, name))
-        if isinstance(owner, type) and name.startswith("__") and name.endswith("__") and not theirs:
-            if isinstance(method := vars(owner)[name], FunctionType):
-                method = method if name in _SETTLED else self.guards.definition(owner, name)
-                self._queue.append((method, name, True))
-        elif not (theirs or self._is_read_by_library(owner, name)):
-            self._waiting[name].append(owner)
-        elif is_opaque(owner):
-            self.impure(name, owner)
-        elif isinstance(owner, type):
-            self._found(self.guards.definition(owner, name), name, True)
-        elif isinstance(owner, ModuleType) and is_library(owner.__name__):
-            self._found(vars(owner)[name], name, True)
-        else:
-            self._found(self.guards.attribute(owner, name, name), name, theirs or name not in self._ours)
+        kind = owner if isinstance(owner, type) else type(owner)
+        swept = ANY_NAME in self._theirs and _can_be_swept(owner, name)
+        if name in self._theirs or swept or _is_read_unseen(owner, name):
+            self._guard(owner, name)
+            return
+        self._waiting[name].append(owner)
+        if not is_ours(kind) or issubclass(kind, Value) or _is_special(name):
+            return
+        searched = ANY_NAME in self._ours and owner is not kind
+        if name in self._ours or (searched and holds_values(get_attribute(owner, name))):
+            if not (owner is kind and hasattr(vars(kind)[name], "__get__")):
+                self._guard(owner, name, ordered=name not in self._ours)
+        elif searched:
+            self.guards.valueless(owner, name)
 
-    def _is_read_by_library(self, owner: Any, name: str) -> bool:
-        if isinstance(owner, type):
-            return name in self._ours and is_ours(owner)
-        if not is_ours(type(owner)):
-            numpy = type(owner).__module__.startswith("numpy") and not is_opaque(owner)
-            return numpy and not isinstance(getattr(owner, name), dict)  # a dict there is a cache
-        return name in self._ours or (ANY_NAME in self._ours and holds_values(getattr(owner, name, None)))
+    def _guard(self, owner: Any, name: str, ordered: bool = True) -> None:
+        if is_opaque(owner):
+            self._impure(name, owner)
+        elif isinstance(owner, type):
+            self._inherited(owner, name)
+        elif isinstance(owner, ModuleType):
+            self._found(self.guards.item(vars(owner), name, name), name)
+        else:
+            self._found(self.guards.attribute(owner, name, name), name, ordered)
+
+
+def _is_special(name: str) -> bool:
+    return name.startswith("__") and name.endswith("__")
+
+
+def _is_stock(defined: Any) -> bool:
+    """Whether a class or a function is ours or NumPy's."""
+    return package_of(defined.__module__) in UNWATCHED
+
+
+def _is_settled(kind: type) -> bool:
+    """Whether a class is part of the language or of the engine, and so is taken to stay as it is.
+
+    `Value` is not: students give it methods of their own.
+    """
+    module = f"{kind.__module__}."
+    return kind is not Value and (is_built_in(kind) or module.startswith(_SETTLED))
+
+
+def _attributes_of(thing: Any) -> list[str]:
+    """The names under which `thing` itself holds something."""
+    if isinstance(thing, type):
+        return [] if _is_settled(thing) else list(vars(thing))
+    if is_opaque(thing):
+        return [name for name in dir(type(thing)) if not name.startswith("_")]
+    bases = [base for base in type(thing).__mro__ if not _is_stock(base)]
+    fields = [name for base in bases for name, x in vars(base).items() if type(x) in FIELDS]
+    names = [*(namespace(thing) or ()), *fields, *(FACTS if isinstance(thing, Value) else ())]
+    return [name for name in names if type(name) is str and name not in _NO_FIELDS]
+
+
+def _can_be_swept(owner: Any, name: str) -> bool:
+    """Whether code that reads attributes by computed names is taken to reach this one."""
+    library = isinstance(owner, ModuleType) and package_of(owner.__name__) in UNWATCHED
+    return not (
+        library or is_opaque(owner) or _is_special(name) or name.startswith("_abc_") or isinstance(owner, Op)
+    )
+
+
+def _is_read_unseen(owner: Any, name: str) -> bool:
+    """Whether NumPy, or Python itself, may read this attribute of anything that it meets."""
+    if _is_special(name):
+        return name.startswith("__array") or (name == "__wrapped__" and not isinstance(owner, FunctionType))
+    package = package_of(type(owner).__module__)
+    if package not in ("numpy", "contextlib") or is_opaque(owner):
+        return isinstance(owner, SimpleNamespace)  # whose `==` and `repr` are written in C
+    return not isinstance(
+        get_attribute(owner, name), dict if package == "numpy" else GeneratorType
+    )  # no cache

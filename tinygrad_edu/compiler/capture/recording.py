@@ -1,117 +1,163 @@
-"""One recorded call, with all that is needed to replay it."""
+"""The second of a new call's two runs: from the same state, with stand-ins for the arrays, on the tape.
+
+A stand-in cannot pass for an array in every way. So the recording is trusted only if it has taken the very
+route of the plain run through the user's code, and has come to the same outcome.
+"""
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
-from ...engine import Value, setting, thread
+import numpy as np
+
+from ...engine import Array, Rule, Value, listening, thread
+from ...engine.callers import user_line
+from ...engine.tree import leaves
 from ..ir.graph import PURE
 from .arguments import Arguments
-from .guards import Guards, Line
+from .bytecode import Mentions
+from .guards import Guards
+from .objects import is_array, is_nest
+from .obstacles import Line, Obstacle
+from .outcome import Outcome
+from .plain_run import PlainRun, Repeating, is_switch
 from .results import Results
-from .source import Source, is_instance
-from .stand_in import StandIn, without_stand_ins
+from .source import Source
+from .stand_in import Abandoned, StandIn
 from .tape import Tape
 from .watch import Watch
 
+_ANOTHER_PATH = "Code that takes another path while it is being recorded, as after `type(x) is np.ndarray`,"
 
-class Recording:
-    """Calls `function`, and keeps its `result`. If `tape.failure` is set, it ran eagerly and that is all.
 
-    `line` is where the function starts. `when_gone` is told when an object that was passed to it has died.
+class Recording(Watch):
+    """Records the call of `plain`, which has been taken back, and takes it back again.
+
+    Unless there are `obstacles`, it then has all that is needed to replay the call.
     """
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        args: Any,
-        kwargs: Any,
-        strict: bool,
-        line: Line,
-        when_gone: Callable[[Any], None],
-    ) -> None:
-        self.source, self.tape = Source(), Tape(strict)
-        self.arguments = Arguments(args, kwargs, self.tape, self.source, when_gone)
-        self.outside = Guards(self.source)
-        self.outside.line = line
-        self._grad_enabled, self._evaluating = thread.state.grad_enabled, thread.state.evaluating
+    def __init__(self, plain: PlainRun) -> None:
+        call, self.source, self.tape = plain.call, Source(), Tape()
+        super().__init__(Guards(self.source, call.line))
+        self.plain = plain
+        self.obstacles: list[Obstacle] = []
+        self.arguments = Arguments(self.source, call.when_gone, self.tape.argument, plain.reach.opened)
+        self._repeating, self._forwards = Repeating(plain.forwards), 0
+        self._raised: Line | None = None
+        args, kwargs = self.arguments.of_call(call.args, call.kwargs)
         try:
-            self.result = self._run(function, line)
+            with listening(self.tape), np.errstate(all="ignore"):
+                result = self.run(call.function, args, kwargs, self.arguments.objects)
+                with listening(self):
+                    self._finish(result)
+        except (Abandoned, Exception) as error:
+            if not self.obstacles:
+                self.obstacles.append(
+                    Obstacle(f"Code that raises {error!r} while being recorded", self.guards.line)
+                )
         finally:
-            if self.tape.failure and strict:
-                self._undo()
-            else:
-                self.arguments.hand_back()
+            self.guards.undo()
+            self.tape.restore()
 
-    def _run(self, function: Callable[..., Any], line: Line) -> Any:
-        tape, arguments = self.tape, self.arguments
-        watch = Watch(tape, self.outside, arguments.handed)
-        self._reached = watch.reach.opened
-        watch.reach.follow(function, getattr(function, "__name__", "The function"))
-        for thing in arguments.objects:
-            watch.reach.follow(thing, type(thing).__name__)
-        with setting(listeners=() if tape.failure else (tape,)):
-            result = watch.run(function, arguments.args, arguments.kwargs)
-        if not tape.failure:
-            self.new_grads = tape.finish(line)
-            self.switches = {guard.switch: self.outside.switched_to(guard) for guard in self.outside.broken()}
-            self.results = Results(result, tape, self.source, arguments.values, self._reached)
-            if self.results.stranger:
-                tape.give_up(f"Returning a {self.results.stranger} (use a tuple, list or dict)", *line)
-        if tape.failure:
-            tape.give_up(*tape.failure)  # when strict, again: the function may have caught the error
-            self._replace_stored_stand_ins()
-            return without_stand_ins(result)
-        passed = {name: value for value, name in arguments.values.items()}
-        return eval(self.results.expression, self.source.namespace, self.results.first | passed)
+    def _finish(self, result: Any) -> None:
+        plain, tape, home = self.plain, self.tape, self.plain.call.line
+        if self._raised:
+            self.refuse("Catching an error that may depend on the data", self._raised)
+        self.is_over = True
+        broken = self.guards.broken()
+        for guard in broken:
+            if not is_switch(guard):
+                self.refuse(f"Changing `{guard.what}`, which lives outside the function,", guard.line)
+        self.new_grads = tape.finish()
+        self.results = Results(tape, self.arguments, self.reach.opened)
+        self.stores = [
+            g.slot.writing(self.source, self.results.build(g.slot.get())) for g in broken if g.slot
+        ]
+        self.expression = self.results.build(result)
+        stepped = [
+            value
+            for value in tape.had_grad
+            if tape.outsiders.get(value, {}).get("buffer") in tape.graph.writes
+        ]
+        self.grad_uses = {value: value.grad_use for value in self.new_grads + stepped if value.has_grad()}
+        self.is_steady = all(value.has_grad() == had for value, had in tape.had_grad.items())
+        if self.obstacles:
+            return
+        inputs = [x for x, *_ in self.arguments.taken.values() if is_array(x)]
+        if self.route != plain.route:
+            self.refuse(_ANOTHER_PATH, home)
+        if not plain.outcome.agrees(Outcome(result, tape.kept, self.reach.opened), inputs):
+            self.refuse("Code that gives other results while it is being recorded", home)
+        if self._forwards > sum(node.op not in PURE for node in tape.graph.nodes):
+            self.refuse("Calling an op of your own on plain arrays from outside", home)
 
-    def _replace_stored_stand_ins(self) -> None:
-        """After `history.append(x)` or `self.last = x`, the user should find an array there."""
-        for thing in self._reached.values():
-            holder = vars(thing) if is_instance(thing) and hasattr(thing, "__dict__") else thing
-            if isinstance(holder, dict | list | deque):
-                for key, item in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
-                    if type(item) in (StandIn, tuple) and (plain := without_stand_ins(item)) is not item:
-                        holder[key] = plain
+    # What it meets
+
+    def refuse(self, what: str, line: Line | None = None) -> None:
+        self.obstacles.append(Obstacle(what, line or self.guards.line))
+        raise Abandoned
+
+    def peek(self, what: str) -> None:
+        """The numbers are at hand, so the run can go on, and show what else is in the way."""
+        if not thread.state.deriving:
+            self.obstacles.append(Obstacle(what, self.plain.call.line if self.is_over else user_line()))
+
+    def raised(self, line: Line) -> None:
+        self._raised = self._raised or line
+
+    def before_line(self, frame: FrameType, line: Mentions) -> None:
+        """Code that the plain run has not shown to be harmless never runs."""
+        strays = (id(frame.f_code), frame.f_lineno) not in self.plain.lines or self.steps > self.plain.steps
+        if strays and not thread.state.deriving:
+            if self.obstacles:
+                raise Abandoned
+            self.refuse(_ANOTHER_PATH)
+        for asking, asked in zip(line.paths, line.paths[1:]):
+            if asking.root in ("type", "id", "hash") and asking.scope == "global" and not asked.steps:
+                self._ask(asking.root, frame.f_locals.get(asked.root), user_line(frame))
+
+    def _ask(self, question: str, thing: Any, line: Line) -> None:
+        """These are the questions that Python lets no object answer for itself."""
+        for x in leaves(thing, is_nest) if question != "type" or not is_nest(thing) else ():
+            passed = (
+                isinstance(x, Value) and x in self.arguments.values and id(x) not in self.plain.reach.opened
+            )
+            if type(x) is StandIn or (passed and question != "type"):
+                self.refuse(f"Asking an argument for its type or its identity, with `{question}`,", line)
+
+    def forward(self, forward: Rule, run: Callable[[], Array]) -> Array:
+        self._forwards += 1
+        return self._repeating.forward(forward, run)
+
+    # What a replay needs
 
     def name(self, value: Value) -> str:
         """The variable for a Value from outside."""
         return self.arguments.values.get(value) or self.source.name(value)
 
-    def guards(self) -> list[str]:
+    def tests(self) -> list[str]:
         """The tests under which another call would be recorded just as this one was."""
-        reached = [x for x in self._reached.values() if isinstance(x, Value)]
-        tests = [*self.arguments.tests, *self.arguments.identity_tests(reached)]
-        tests.append(f"state.grad_enabled is {self._grad_enabled}")
-        tests.append(f"state.evaluating is {self.source.name(self._evaluating)}")
-        tests += [guard.test for guard in sorted(self.outside.all.values(), key=lambda guard: guard.slow)]
+        arguments, state, it = self.arguments, thread.state, self.source.name
+        outsiders = [value for value in self.tape.outsiders if value not in arguments.values]
+        tests = [*arguments.tests, *arguments.fact_tests(self.reach.spelled)]
+        tests += arguments.identity_tests([*self.reach.opened.values(), *outsiders])
+        tests += [
+            f"state.grad_enabled is {state.grad_enabled}",
+            f"state.evaluating is {it(state.evaluating)}",
+        ]
+        if not state.grad_enabled:
+            tests.append(f"(state.updating is state.scope) is {state.updating is state.scope}")
+        tests += [guard.test for guard in sorted(self.guards.all.values(), key=lambda guard: guard.slow)]
         for value, had in self.tape.had_grad.items():
-            tests.append(f"{self.name(value)}.has_grad() is {had}")
+            v = self.name(value)
+            tests.append(f"{v}.has_grad()" if had else f"({v}.grad_buffer is None or not {v}.has_grad())")
         return tests
-
-    def guards_of_failure(self) -> list[str]:
-        """The tests under which another call would fail as this one did."""
-        guards = self.outside.all.values()
-        return self.arguments.tests + [g.test for g in guards if not g.slow and self.outside.holds(g)]
 
     def is_repeatable(self) -> bool:
         """Whether a sweep can loop: this takes two arrays, gives one number, and leaves its guards true."""
         arguments, results = self.arguments, self.results.nodes
         if len(arguments.arrays) != 2 or arguments.values or len(results) != 1 or results[0].size != 1:
             return False
-        steady = all((value.grad_buffer is not None) == had for value, had in self.tape.had_grad.items())
-        return steady and not self.switches
-
-    def take_back(self) -> bool:
-        """Undo the call, unless it ran a user's op: that may have had effects of its own."""
-        if any(node.op not in PURE for node in self.tape.graph.nodes):
-            return False
-        self._undo()
-        return True
-
-    def _undo(self) -> None:
-        self.tape.undo()
-        self.outside.undo()
-        self.arguments.handed.undo()
+        return self.is_steady and not self.stores

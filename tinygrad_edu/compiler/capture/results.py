@@ -6,14 +6,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from ...engine import Array, Op, Options, Value, core, setting
+from ...engine import Array, Op, Options, Value, births, core, peek
 from ...engine.promises.buffers import FRESH
 from ...engine.promises.dtypes import DIFFERENTIATED
 from ...engine.promises.logits import logits_of, squashed_by
+from ...engine.tree import branches, builder
 from ..ir.graph import Node
-from .nests import branches, builder, is_nest
+from .arguments import Arguments
+from .objects import is_nest
 from .purity import PLAIN
-from .source import Source
 from .stand_in import StandIn
 from .tape import Tape
 
@@ -26,19 +27,20 @@ def _refuse(*_: Any) -> NoReturn:
 
 
 compiled = Op("jit", _refuse, _refuse)
-_UNKNOWN = (Value(0.0, label="inside jit"),)
+_GONE = core.Node(compiled, (Value(0.0, label="inside jit"),), (np.float64("nan"),) * 2, {}, None)
+_new = object.__new__
 
 
-def computed(data: Array, grad: Array | None, label: str | None) -> Value:
-    """A differentiated result, whose graph is gone."""
-    value = leaf(data, grad, label, DIFFERENTIATED, True)
-    value.node = core.Node(compiled, _UNKNOWN, (data, data), {}, None)
-    return value
+def result(data: Array, grad: Array | None, label: str | None, rank: int, wants: bool, made: bool) -> Value:
+    """A Value around a replay's numbers. If it was `made` by an op, the graph behind it is gone.
 
-
-def leaf(data: Array, grad: Array | None, label: str | None, rank: int, requires_grad: bool) -> Value:
-    value = Value.around(data, rank)
-    value.requires_grad, value.grad_buffer, value.grad_use, value.label = requires_grad, grad, FRESH, label
+    Every compiled step returns one, so it is filled in here at once, and not by way of the constructors.
+    """
+    value = _new(Value)
+    value.buffer, value.grad_buffer, value.grad_use = data, grad, FRESH
+    value.label, value.dtype_rank, value.requires_grad = label, rank, wants
+    value.birth, value.origin = next(births), None
+    value.node = _GONE if made else None
     return value
 
 
@@ -49,27 +51,19 @@ def with_input(value: Value, op: Op, logits: Array, options: Options) -> Value:
 
 
 class Results:
-    """`expression` builds the results from the variables r0, r1, ..., one for each node in `nodes`."""
+    """Builds expressions for results from the variables r0, r1, ..., one for each node in `nodes`.
 
-    def __init__(
-        self, result: Any, tape: Tape, source: Source, passed: dict[Value, str], outside: dict[int, Any]
-    ) -> None:
-        self.tape, self.source, self._outside = tape, source, outside
-        self._known = {id(value): name for value, name in passed.items()}
+    Whatever was one object in the recorded call is one object again, and a view is a view.
+    """
+
+    def __init__(self, tape: Tape, arguments: Arguments, outside: dict[int, Any]) -> None:
+        self.tape, self.source, self._outside = tape, arguments.source, outside
+        self._known = {id(handed): name for _, handed, name in arguments.taken.values()}
+        self._owners = {id(array): (value, key[1]) for key, (value, array) in tape.handed.items()}
         self.nodes: list[Node] = []
-        self.first: dict[str, Array] = {}  # those variables in the recorded call
-        self.stranger: str | None = None  # the type of a result that cannot be built
-        self.expression = self._build(result)
 
-    def _numbers(self, node: Node, array: Array) -> str:
-        name = f"r{len(self.nodes)}"
-        self.tape.graph.writes[self.tape.new_port(None)] = node
-        self.nodes.append(node)
-        self.first[name] = np.array(array)
-        return name if isinstance(array, np.ndarray) and array.ndim else f"{name}[()]"
-
-    def _build(self, x: Any) -> str:
-        it = self.source.name
+    def build(self, x: Any) -> str:
+        """An expression for the like of `x`. Expressions must run in the order in which they were built."""
         if id(x) in self._known:
             return self._known[id(x)]
         if (
@@ -77,40 +71,54 @@ class Results:
             or id(x) in self._outside
             or (isinstance(x, Value) and self.tape.is_outsider(x))
         ):
-            return it(x)
-        if is_nest(x):
-            items = "".join(f"{self._build(item)}, " for item in branches(x).values())
-            return f"({items})" if type(x) is tuple else f"{it(builder(x))}([{items}])"
-        if type(x) is np.ndarray:
-            return f"{it(x.copy())}.copy()"
-        if not isinstance(x, Value):
-            self.stranger = type(x).__name__
-            return "None"
+            return self.source.name(x)
         self._known[id(x)] = name = f"result{len(self._known)}"
-        return f"({name} := {self._value(x)})"
+        return f"({name} := {self._made(x)})"
+
+    def _made(self, x: Any) -> str:
+        it = self.source.name
+        if is_nest(x):
+            items = "".join(f"{self.build(item)}, " for item in branches(x).values())
+            return f"({items})" if type(x) is tuple else f"{it(builder(x))}([{items}])"
+        if type(x) is StandIn:
+            return self._array(x)
+        if type(x) is np.ndarray and not x.dtype.hasobject:
+            return f"{it(x)}.view()" if id(x.base) in self._outside else f"{it(x.copy())}.copy()"
+        if type(x) is not Value:
+            peek(f"Returning a {type(x).__name__}")
+            return "None"
+        plain = self._value(x)
+        if (op := squashed_by(x)) and x.origin and (op.kind == "elementwise" or op is x.origin.op):
+            logits = self._numbers(self.tape.node_of(logits_of(x)))
+            options = it(x.origin.options if op is x.origin.op else {})
+            return f"{it(with_input)}({plain}, {it(op)}, {logits}, {options})"
+        return plain
+
+    def _array(self, x: StandIn) -> str:
+        if x.view_of and self._is_seen(x):
+            (base, op, options), it = x.view_of, self.source.name
+            return f"{it(op.forward)}({self.build(base)}, **{it(options)})"
+        if self._is_seen(x):
+            value, field = self._owners[id(x)]
+            return f"{self.build(value)}.{'data' if field == 'buffer' else 'grad'}"
+        return self._numbers(self.tape.node_of(x), isinstance(x.buffer, np.ndarray))
+
+    def _is_seen(self, x: StandIn) -> bool:
+        """Whether the caller has some other way to the memory of `x`."""
+        if x.view_of:
+            return self._is_seen(x.view_of[0])
+        owner = self._owners.get(id(x), (None,))[0]
+        return (owner is not None and self.tape.is_outsider(owner)) or self._known.get(id(x), "")[:1] == "a"
 
     def _value(self, x: Value) -> str:
-        it = self.source.name
-        data, node = self._numbers(self.tape.node_of(x), x.buffer), self.tape.grad_of(x)
-        if isinstance(x, StandIn):
-            return data
-        grad = (
-            "None"
-            if node is None
-            else self._numbers(node, x.grad_buffer)
-            if node.data is None
-            else it(node.data)
-        )
-        if (op := squashed_by(x)) and x.origin and (op.kind == "elementwise" or op is x.origin.op):
-            with setting(listeners=(self.tape,)):
-                logits = logits_of(x)
-            inner = self._numbers(self.tape.node_of(logits), getattr(logits, "buffer", logits))
-            options = it(x.origin.options if op is x.origin.op else {})
-            return f"{it(with_input)}({self._plain_value(x, data, grad)}, {it(op)}, {inner}, {options})"
-        return self._plain_value(x, data, grad)
+        it, node = self.source.name, self.tape.grad_of(x)
+        data = self._numbers(self.tape.node_of(x))
+        grad = "None" if node is None else self._numbers(node) if node.data is None else it(node.data)
+        rank = DIFFERENTIATED if x.op else x.dtype_rank
+        return f"{it(result)}({data}, {grad}, {it(x.label)}, {rank}, {x.requires_grad}, {bool(x.op)})"
 
-    def _plain_value(self, x: Value, data: str, grad: str) -> str:
-        it = self.source.name
-        if x.op:
-            return f"{it(computed)}({data}, {grad}, {it(x.label)})"
-        return f"{it(leaf)}({data}, {grad}, {it(x.label)}, {x.dtype_rank}, {x.requires_grad})"
+    def _numbers(self, node: Node, is_array: bool = False) -> str:
+        name = f"r{len(self.nodes)}"
+        self.tape.graph.writes[self.tape.new_port(None)] = node
+        self.nodes.append(node)
+        return name if node.shape else f"{name}.copy()" if is_array else f"{name}[()]"

@@ -3,230 +3,182 @@
 from __future__ import annotations
 
 import operator
+import sys
 from collections.abc import Callable
-from typing import Any, cast
+from types import FrameType
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
-from ...engine import Array, Op, Options, Value, apply, as_value, assign, assign_grad, peek, read, thread
+from ...engine import Op, Options, Value, apply, as_value, assign, peek, read, thread
+from ...engine.numpy_api.shapes import transpose
 from ...engine.ops import elementwise, indexing, shapes
-from ...engine.promises.buffers import Live, is_handed_out
 from ...engine.promises.dtypes import BARE
-from .nests import branches, is_nest, rebuilt
+from ...engine.tree import tree_map
 
 _ARITHMETIC = {elementwise.add, elementwise.multiply}
-_VIEWING = {shapes.reshape, shapes.transpose, indexing.index}
+_VIEWING = {shapes.reshape, shapes.transpose, shapes.broadcast_to, indexing.index}
 
 
-class Owner:
-    """Whose memory a stand-in stands for. That matters only if somebody writes to it."""
-
-    def array(self) -> Array:
-        """The real array."""
-        raise NotImplementedError
-
-    def replace(self, new: StandIn) -> bool:
-        """Take on new numbers in a way that can be recorded, if there is one."""
-        return False
-
-
-class Caller(Owner):
-    def __init__(self, array: Array) -> None:
-        self._array = array
-
-    def array(self) -> Array:
-        return self._array
-
-
-class View(Owner):
-    def __init__(self, base: StandIn, op: Op, options: Options) -> None:
-        self.base, self.op, self.options = base, op, options
-
-    def array(self) -> Array:
-        return self.op.forward(self.base.data, **self.options)
-
-
-class Gradient(Owner):
-    """A Value's gradient, until that is replaced by another. From then on the array is nobody's."""
-
-    def __init__(self, value: Value, array: Array) -> None:
-        self.value, self._array, self._buffer = value, array, value.grad_buffer
-
-    def array(self) -> Array:
-        current = self.value.grad_buffer is self._buffer or is_handed_out(self.value.grad_buffer)
-        return self.value.grad if current else self._array.copy()
-
-    def replace(self, new: StandIn) -> bool:
-        if self.value.grad_buffer is self._buffer:
-            assign_grad(self.value, new)
-            self._buffer = self.value.grad_buffer
-        self._array = new.buffer
-        return True
+class Abandoned(BaseException):
+    """Ends a recording that cannot go on. No `except Exception` stands in its way."""
 
 
 class StandIn(Value):
     """A constant Value that behaves as the array it stands for.
 
-    If the recording is given up, the function goes on with the stand-ins that it has. From then on they
-    pass everything to the real arrays.
+    Whatever takes its numbers out is an obstacle, and then the recording is thrown away. So it hands out
+    copies, which only have to let the function go on to its next obstacle.
     """
 
-    __slots__ = ("_has_views", "_owner", "_real")
-
-    def __init__(self, array: Array, owner: Owner | None = None) -> None:
-        self._hold(array)
-        self.dtype_rank, self.origin = BARE, None
-        self._owner, self._has_views = owner, False
-        self._real: Array | None = None
-
-    @property
-    def data(self) -> Array:
-        """The real array, which shares memory with whatever it would without `jit`."""
-        peek("Taking the numbers out of an array")
-        if self._real is None:
-            self._real = self._owner.array() if self._owner else np.array(self.buffer)[()]
-            self.buffer = self._real.view(Live) if isinstance(self._real, np.ndarray) else self._real
-        return self._real
-
-    @data.setter
-    def data(self, new: Any) -> None:
-        self.data[...] = new
+    is_shared = False  # something else has its memory
+    view_of: tuple[StandIn, Op, Options] | None = None
+    on_write: Callable[[StandIn], None] | None = None  # tells the Value whose buffer this is
 
     def apply(self, op: Op, operands: tuple[Any, ...], options: Options) -> Any:
-        recorder = next(iter(thread.state.listeners[-1:]), None)
-        if op in _ARITHMETIC and recorder:  # a short cut for a scalar network, which has very many of these
+        listeners = thread.state.listeners
+        if op in _ARITHMETIC and listeners:  # a short cut for a scalar network, which has very many of these
             a, b = operands
             if type(a) is type(b) and type(a.buffer) is type(b.buffer) is np.float64:
-                result = StandIn(op.forward(a.buffer, b.buffer))
-                recorder.op(op, operands, options, result)
+                result = StandIn.around(op.forward(a.buffer, b.buffer), BARE)
+                for listener in listeners:
+                    listener.op(op, operands, options, result)
                 return result
+        if op is indexing.index and operands[0] is self:  # an array that a Value indexes gives an array
+            operands = tuple(
+                [x if type(x) is StandIn or not isinstance(x, Value) else read(x) for x in operands]
+            )
         for x in operands:
             if type(x) is not StandIn and isinstance(x, Value):
                 return apply(op, operands, options)
-        if recorder is None:
-            return op.forward(*[x.data if type(x) is StandIn else x for x in operands], **options)
         result = cast(StandIn, apply(op, operands, options, StandIn))
-        result._owner, result._has_views, result._real = None, False, None
         if op in _VIEWING and len(operands) == 1 and result.buffer.ndim:
-            result._owner, self._has_views = View(self, op, options), True
+            result.view_of, result.is_shared, self.is_shared = (self, op, options), True, True
         return result
 
-    def flatten(self, order: str = "C") -> Any:
-        return self.ravel(order).copy()
+    # Questions about what it is. The engine gets the truth, and everybody else the array's answer.
 
-    @property
-    def itemsize(self) -> int:
-        return self.dtype.itemsize
+    @property  # type: ignore[misc]
+    def __class__(self) -> Any:
+        return StandIn if _is_ours(sys._getframe(1)) else type(self.buffer)
 
-    def _overwrite(self, new: StandIn) -> bool:
-        """Record a change of all elements, unless something else would have to change with them."""
-        if self._has_views or thread.state.deriving or new.shape != self.shape:
-            return False
-        new = new.astype(self.dtype)
-        if self._owner and not self._owner.replace(new):
-            return False
-        assign(self, new)
-        return True
+    def __hash__(self) -> int:
+        if _is_ours(sys._getframe(1)):
+            return object.__hash__(self)
+        peek("Using an array's element as a key, or in a set,")
+        return hash(self.buffer)
 
-    def __setitem__(self, key: Any, new: Any) -> None:  # type: ignore[override]
-        everything = key is ... or (type(key) is slice and key == slice(None))
-        if everything and self.ndim and thread.state.listeners and _has_no_gradient(new):
-            numbers: Any = read(as_value(new, dtype=self.dtype))
-            if numbers.ndim <= self.ndim and self._overwrite(shapes.broadcast_to(numbers, shape=self.shape)):
-                return
-        peek("Assigning to elements of an array")
-        self.data[without_stand_ins(key)] = new
+    def __index__(self) -> int:
+        if self.dtype.kind in "iu" and not self.ndim:  # otherwise this fails, and NumPy asks for an array
+            peek("Using an array's element as a Python integer, or as an index into a plain array or list,")
+        return operator.index(self.buffer)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        peek("Handing an array argument to plain NumPy, as np.asarray(x) and table[x] do,")
-        return np.array(self.data, dtype, copy=copy)
+        indexing = ", or using it as an index into a plain array" * (self.dtype.kind != "f")
+        peek(f"Handing an array argument to plain NumPy, as np.asarray(x) does{indexing},")
+        return np.array(self.buffer, dtype)
 
     def without_rule(self, function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
-        """NumPy gets the real arrays, since it may be about to write to one."""
-        peek(f"`{function.__name__}`{' with out=' * ('out' in options)}, which has no rule for Values,")
-        return function(*without_stand_ins(inputs), **without_stand_ins(options))
+        if "out" in options:
+            _stop("Writing into an array in place, as `array += x` and out= do,")
+        peek(f"`{function.__name__}`, which has no rule for Values,")
+        return function(*copies(inputs), **copies(options))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.buffer, name):
             raise AttributeError(f"{type(self.buffer).__name__!r} object has no attribute {name!r}")
         peek(f"The array attribute .{name}")
-        return getattr(self.data, name)
+        return getattr(copies(self), name)
+
+    # Where an array and a Value differ
+
+    data = property(operator.methodcaller("__getattr__", "data"))
+
+    def transpose(self, *axes: Any) -> Any:
+        return transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+    def flatten(self, order: str = "C") -> Any:
+        return self.ravel(order).copy()
+
+    def __pos__(self) -> Any:
+        return self.copy()
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    def overwrite(self, new: StandIn) -> None:
+        """Record a change of all elements, unless something else would have to change with them."""
+        if self.is_shared or thread.state.deriving or new.shape != self.shape:
+            _stop("Changing an array in place while something else shares its memory")
+        assign(self, new.astype(self.dtype))
+        if self.on_write:
+            self.on_write(self)
+
+    def __setitem__(self, key: Any, new: Any) -> None:  # type: ignore[override]
+        if not (key is ... or (type(key) is slice and key == slice(None))) or not self.ndim:
+            _stop("Assigning to elements of an array")
+        self.overwrite(shapes.broadcast_to(read(as_value(new, dtype=self.dtype)), shape=self.shape))
 
 
-def without_stand_ins(thing: Any) -> Any:
-    """`thing` with the real arrays."""
-    if is_nest(thing):
-        return rebuilt(thing, [without_stand_ins(item) for item in branches(thing).values()])
-    return thing.data if type(thing) is StandIn else thing
+def _is_ours(frame: FrameType) -> bool:
+    """Whether this package is asking, perhaps by way of an abstract class."""
+    module = frame.f_globals.get("__name__")
+    return (
+        _is_ours(frame.f_back)
+        if module == "abc" and frame.f_back
+        else str(module).startswith("tinygrad_edu.")
+    )
 
 
-def _has_no_gradient(x: Any) -> bool:
-    """Whether `x` may be written into a plain array."""
-    return not (isinstance(x, Value) and x.requires_grad and thread.state.grad_enabled)
+def _stop(what: str) -> NoReturn:
+    peek(what)
+    raise Abandoned
+
+
+def copies(thing: Any) -> Any:
+    """`thing` with arrays in place of its stand-ins."""
+    return tree_map(lambda x: x.buffer.copy() if type(x) is StandIn else x, thing)
 
 
 def _in_place(name: str) -> Callable[[StandIn, Any], Any]:
-    plain, augmented = getattr(operator, f"__{name}__"), getattr(operator, f"__i{name}__")
+    plain = getattr(operator, f"__{name}__")
 
     def method(self: StandIn, other: Any) -> Any:
         if not isinstance(self.buffer, np.ndarray):  # a scalar cannot change, so the name is bound anew
             return plain(self, other)
-        if thread.state.listeners and _has_no_gradient(other):
-            new = plain(self, read(other) if isinstance(other, Value) else other)
-            if np.can_cast(new.dtype, self.dtype, "same_kind") and self._overwrite(new):
-                return self
-        peek("Changing an array in place while something else shares its memory")
-        return augmented(self.data, without_stand_ins(other))
+        self.overwrite(plain(self, read(other) if isinstance(other, Value) else other))
+        return self
 
     return method
 
 
 def _passed_on(name: str) -> Callable[..., Any]:
     """A method that Values may lack, or have with fewer options than arrays have."""
-    recorded = getattr(StandIn, name) if name in vars(StandIn) or not name.startswith("__") else None
+    recorded = None if name.startswith("__") else getattr(StandIn, name)
 
     def method(self: StandIn, *args: Any, **options: Any) -> Any:
-        if recorded and thread.state.listeners:
+        if recorded:
             try:
                 return recorded(self, *args, **options)
             except TypeError:
                 pass
-        if any(type(x) is not StandIn and isinstance(x, Value) for x in args) and recorded:
-            return recorded(self, *args, **options)
-        peek(f"The array method {name}{' with these arguments' * bool(recorded)}")
-        return getattr(self.data, name)(*without_stand_ins(args), **without_stand_ins(options))
+        text = name in ("__repr__", "__str__")
+        peek(
+            "Printing an array"
+            if text
+            else f"The array method {name}{' with these arguments' * bool(recorded)}"
+        )
+        return getattr(copies(self), name)(*copies(args), **copies(options))
 
     return method
 
 
-for _name in (
-    "add",
-    "sub",
-    "mul",
-    "truediv",
-    "floordiv",
-    "mod",
-    "pow",
-    "and",
-    "or",
-    "xor",
-    "rshift",
-    "matmul",
-):
+for _name in "add sub mul truediv floordiv mod pow and or xor rshift matmul".split():  # noqa: SIM905
     setattr(StandIn, f"__i{_name}__", _in_place(_name))
-for _name in (
-    "repr",
-    "str",
-    "round",
-    "contains",
-    "lshift",
-    "rlshift",
-    "rrshift",
-    "divmod",
-    "rdivmod",
-    "reduce_ex",
-):
+for _name in "repr str round contains lshift rlshift rrshift divmod rdivmod reduce_ex".split():  # noqa: SIM905
     setattr(StandIn, f"__{_name}__", _passed_on(f"__{_name}__"))
 for _name in dir(np.ndarray):
-    if not _name.startswith("_") and callable(getattr(StandIn, _name, None)):
+    if not _name.startswith("_") and _name != "view" and callable(getattr(StandIn, _name, None)):
         setattr(StandIn, _name, _passed_on(_name))
+StandIn.view = property(operator.methodcaller("__getattr__", "view"))  # type: ignore[attr-defined]

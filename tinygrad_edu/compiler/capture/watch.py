@@ -3,164 +3,196 @@
 from __future__ import annotations
 
 import inspect
-import os
 import sys
-from collections.abc import Callable
-from types import CodeType, FrameType, FunctionType, ModuleType, TracebackType
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from types import CodeType, FrameType, ModuleType, TracebackType
 from typing import Any
 
-from ...engine import Op, Value, thread
-from ...engine.callers import PACKAGE_FOLDER, user_line
+from ...engine import Listener, Value, listening, thread
+from ...engine.callers import PACKAGE_FOLDER, is_library_file, user_line
+from ..ir.graph import PURE
 from .bytecode import ANY_NAME, Mentions, Path, attributes, mentions
-from .guards import MISSING, Guards, Line, contents_of
+from .guards import Guards
+from .objects import MISSING, get_attribute
+from .obstacles import Line
+from .purity import READERS, UNWATCHED
+from .questions import TRUTHFUL
 from .reach import Reach
-from .tape import Tape
+from .source import GENERATED
 
 Tracer = Callable[[FrameType, str, Any], Any]
 
 MOST_GUARDS = 100_000
-_STANDARD_LIBRARY = (os.path.dirname(os.__file__), "<frozen ")
+MOST_STEPS = 20_000_000  # lines and instructions of Python
 _SEEN_BY_TAPE = ("", "engine", "compiler")  # parts of this package that tell the tape all they do
 _IMPURE_PARTS = ("viz", "diagnosis", "datasets", "checkpoints")
+_ASIDE = ("importlib", "_frozen_importlib", "warnings", "_py_warnings")
 
 
-class Watch:
-    """Collects the guards of one run, and tells the tape to give up at an effect or an impure call.
+class Watch(Listener):
+    """Collects the guards of one run, and the route that it takes through the user's code.
 
-    It is Python's trace function for the length of the run, as a debugger would be. `handed` guards the
-    lists and dicts that were passed in.
+    It is Python's trace function for the length of the run, as a debugger would be. Subclasses say what
+    becomes of an obstacle.
     """
 
-    def __init__(self, tape: Tape, guards: Guards, handed: Guards) -> None:
-        self.tape, self.guards, self.handed = tape, guards, handed
-        self.reach = Reach(guards, self._impure)
-        self._root: CodeType | None = None
+    def __init__(self, guards: Guards) -> None:
+        self.guards, self.reach = guards, Reach(guards)
+        self.route, self.steps = 0, 0  # a hash of the instructions run, and how many they were
+        self.lines: set[tuple[int, int | None]] = set()  # of the user's code, by the id of the code
+        self.is_over = False  # nothing more is to be learnt
+        self.follows_libraries = True
+        self._code: dict[int, tuple[CodeType, dict[int | None, Mentions], bool, bool]] = {}
         self._ignored: dict[int, CodeType] = {}  # library code, which needs no more attention
-        self._lines: dict[int, tuple[CodeType, dict[int | None, Mentions]]] = {}
         self._done: set[tuple[Any, ...]] = set()
+        self._fresh: list[Line | None] = []  # for each frame, the line under way if it never ran before
+        self._hidden: list[tuple[dict[str, Any], str]] = []
         self._muted = False
-        self._raised: Line | None = None
 
-    def run(self, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        self._root = getattr(function, "__code__", None)
+    def refuse(self, what: str, line: Line | None = None) -> None:
+        """The function does something that cannot be compiled."""
+
+    def look_for_effects(self, line: Line) -> None:
+        """`line` has run, or some of it, for the first time."""
+
+    def before_line(self, frame: FrameType, line: Mentions) -> None:
+        """A line of the user's is about to run."""
+
+    def run(self, function: Callable[..., Any], args: Any, kwargs: Any, objects: Iterable[Any] = ()) -> Any:
+        """Call `function`. Among its arguments, `objects` come from outside as they are."""
         debugger, tracer = sys.gettrace(), self._called
 
         def watched() -> Any:
+            sys._getframe().f_trace_opcodes = True  # Python 3.12 wants to have seen one such frame
             sys.settrace(tracer)
             try:
                 return function(*args, **kwargs), sys.gettrace()
             finally:
                 sys.settrace(debugger)
 
-        result, last_tracer = sys.call_tracing(
-            watched, ()
-        )  # at a debugger's prompt, tracing is otherwise off
-        if last_tracer is not tracer:
-            self.tape.give_up("Starting a debugger", *self.guards.line)
-        if self._raised:
-            self.tape.give_up("Catching an error that may depend on the data", *self._raised)
-        self.look_for_effects()
+        self.reach.refuse = self.refuse
+        try:
+            for thing in (Value, function, *objects):
+                self.reach.follow(thing, thing.__name__ if inspect.isroutine(thing) else type(thing).__name__)
+            with listening(self):
+                result, last_tracer = sys.call_tracing(watched, ())  # at a debugger's prompt, tracing is off
+        finally:
+            del self.reach.refuse  # no cycle is left, so all this goes as soon as it is dropped
+            for namespace, name in self._hidden:
+                if namespace.get(name) is TRUTHFUL[name]:
+                    del namespace[name]
+        if (last_tracer is not tracer or self._fresh) and not self.is_over:  # not every line was seen
+            self.refuse("Stopping in a debugger", self.guards.line)
         return result
+
+    @contextmanager
+    def walking(self, values: list[Any]) -> Iterator[None]:
+        """Built-in derivatives read nothing from outside, and they run twice as fast when nobody watches."""
+        tracer = sys.gettrace()
+        if all(value.node is None or value.node.op in PURE for value in values):
+            sys.settrace(None)
+        try:
+            yield
+        finally:
+            sys.settrace(tracer)
+
+    # Calls
 
     def _called(self, frame: FrameType, event: str, _: Any) -> Tracer | None:
         """Python calls this as any function starts. What it returns is called for each of its lines."""
-        if id(frame.f_code) in self._ignored or self._muted or self.tape.failure:
+        code = frame.f_code
+        if id(code) in self._ignored or self._muted or self.is_over:
             return None
+        if id(code) not in self._code:
+            package, part, *_ = f"{frame.f_globals.get('__name__')}.".split(".")
+            if package in UNWATCHED or package.startswith("namedtuple_") or code.co_filename == GENERATED:
+                self._unwatched(frame, package, part)
+                return None
+            is_python = package in sys.stdlib_module_names and is_library_file(code.co_filename)
+            helping = is_python and not (frame.f_back and frame.f_back.f_trace == self._event)
+            if code.co_name == "__del__" or (helping and package in _ASIDE):
+                return self._mute(frame)
+            if helping and package == "random":
+                self.refuse("`random`, a source of random numbers,", user_line(frame))
+            if helping and not self.reach.knows(code):  # it is at work for NumPy or for us
+                return None
+            if not self.follows_libraries and is_library_file(code.co_filename):
+                return None
+            self._code[id(code)] = (code, *mentions(code), not is_python)
+            self.look_for_effects(user_line(frame.f_back))
+        _, _, forks, is_users = self._code[id(code)]
+        self.reach.entering(code, is_users)
+        frame.f_trace = self._event  # first, or Python 3.13 and later leave out the instructions
+        frame.f_trace_opcodes = forks and is_users  # a line may hold both sides of a branch
+        self._fresh.append(None)
+        return self._event
+
+    def _unwatched(self, frame: FrameType, package: str, part: str) -> None:
         code, caller = frame.f_code, frame.f_back
-        assert caller
-        package, part, *_ = f"{frame.f_globals.get('__name__')}.".split(".")
-        if package == "tinygrad_edu" and code.co_name == "isolated":
-            return (
-                self._users_op(frame, caller.f_locals["op"])
-                if caller.f_code is Value.result_of.__code__
-                else None
-            )
-        if package in ("tinygrad_edu", "numpy", "contextlib") or package.startswith("namedtuple_"):
-            self._ignored[id(code)] = code
-            if package == "tinygrad_edu" and part not in _SEEN_BY_TAPE:
-                self._our_code(frame, part)
-            return None
-        helping = package in sys.stdlib_module_names and not caller.f_trace  # at work for NumPy or for us
-        if code.co_name == "__del__" or (
-            helping and package in ("importlib", "_frozen_importlib", "warnings")
-        ):
-            return self._mute(frame)
-        if helping and package == "random":
+        self.reach.entering(code)
+        if package == "numpy":
+            for thing in frame.f_locals.values() if caller and caller.f_trace else ():
+                self.reach.guard_whole(thing)
+            return
+        self._ignored[id(code)] = code
+        if package == "tinygrad_edu" and part not in _SEEN_BY_TAPE:
+            # Layers and optimizers are free of effects, so it is enough to know which attributes they read.
             self.guards.line = user_line(frame)
-            self._impure("random")
-        return None if helping and code.co_filename.startswith(_STANDARD_LIBRARY) else self._follow(frame)
-
-    def _our_code(self, frame: FrameType, part: str) -> None:
-        """Layers and optimizers are free of effects, so it is enough to know which attributes they read."""
-        self.guards.line = user_line(frame)
-        if part in _IMPURE_PARTS:
-            self._impure(frame.f_code.co_name)
-        for line in mentions(frame.f_code).values():
-            names = [attributes(path.steps) for path in line.paths if path.scope != "global"]
-            self.reach.mention(line.names.union(*names), ours=True)
-
-    def _users_op(self, frame: FrameType, op: Op) -> Tracer:
-        """A user's forward is not watched, since every replay calls it again.
-
-        But it must leave no notes for the derivatives, which are compiled. So what they will read is
-        guarded before it runs.
-        """
-        if thread.state.grad_enabled and not thread.state.deriving and self._is_new(op):
-            self.guards.line = user_line(frame)
-            for function in filter(None, map(_users_function, op.derivatives)):
-                self._read_ahead(function)
-        return self._mute(frame)
-
-    def _read_ahead(self, function: FunctionType) -> None:
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or ()))
-        for line in mentions(function.__code__).values():
-            self.reach.mention(line.names - {ANY_NAME})
-            for path in line.paths:
-                if path.scope == "global":
-                    self.reach.follow_global(function.__globals__, path.root, path.steps)
-                elif path.root in cells:
-                    self.reach.follow(self.guards.cell(cells[path.root], path.root), path.root, path.steps)
-                else:
-                    self.reach.mention(attributes(path.steps))
+            if part in _IMPURE_PARTS:
+                self.refuse(f"`{code.co_name}`, which is not known to be pure,")
+            for line in mentions(code)[0].values():
+                names = [attributes(path.steps) for path in line.paths if path.scope != "global"]
+                sweeps = any(READERS & {path.root, *path.steps} - {"hasattr"} for path in line.paths)
+                self.reach.mention(line.names.union(*names, [ANY_NAME] * sweeps), ours=True)
 
     def _mute(self, frame: FrameType) -> Tracer:
-        def until_return(frame: FrameType, event: str, _: Any) -> Tracer:
-            self._muted = event != "return"
-            return until_return
-
         self._muted, frame.f_trace_lines = True, False
-        return until_return
+        return self._until_return
 
-    def _follow(self, frame: FrameType) -> Tracer:
-        code = frame.f_code
-        if id(code) not in self._lines:
-            self._lines[id(code)] = code, mentions(code)
-            self.look_for_effects(user_line(frame.f_back))
-        self.reach.entering(code, code is self._root)
-        lines = self._lines[id(code)][1]
-        fresh: Line | None = None  # the line just run, if it ran for the first time
+    def _until_return(self, frame: FrameType, event: str, _: Any) -> Tracer:
+        self._muted = event != "return"
+        return self._until_return
 
-        def on_line(frame: FrameType, event: str, argument: Any) -> Tracer | None:
-            nonlocal fresh
-            if self.tape.failure:
-                return None
-            if event == "exception":
-                if _came_from_an_op(argument[1], argument[2]):
-                    self._raised = self._raised or user_line(frame)
-                return on_line
-            if fresh:
-                self.look_for_effects(fresh)
-                fresh = None
-            if event == "line" and (line := lines.get(frame.f_lineno)):
-                if self._is_new(id(code), frame.f_lasti):
-                    fresh = self.guards.line = user_line(frame)
-                    self._read_line(line, frame.f_globals)
-                for path in line.paths:  # these variables may hold something else each time round
-                    if path.scope != "global":
-                        self._read_variable(path, frame)
-            return on_line
+    # Lines
 
-        return on_line
+    def _event(self, frame: FrameType, event: str, argument: Any) -> Tracer | None:
+        if self.is_over or not self._fresh:
+            return None
+        code = id(frame.f_code)
+        _, lines, _, is_users = self._code[code]
+        if event == "exception":
+            if _came_from_an_op(argument[1], argument[2]):
+                self.raised(user_line(frame))
+            return self._event
+        if is_users and not thread.state.deriving:  # a derivative may be tried twice: see isolation.py
+            self.route, self.steps = hash((self.route, code, frame.f_lasti)), self.steps + 1
+        if event == "opcode":
+            return self._event
+        if fresh := self._fresh[-1]:
+            self._fresh[-1] = None
+            self.look_for_effects(fresh)
+        if event == "return":
+            self._fresh.pop()
+        elif line := lines.get(frame.f_lineno):
+            if is_users:
+                self.before_line(frame, line)
+            if self._is_new(code, frame.f_lasti, id(frame.f_globals)):
+                self._fresh[-1] = self.guards.line = user_line(frame)
+                self.lines.add((code, frame.f_lineno))
+                self._read_line(line, frame)
+            for path in line.paths:  # these variables may hold something else each time round
+                if path.scope == "closure" or (path.scope == "local" and path.steps):
+                    self._read_variable(path, frame)
+            if self.steps > MOST_STEPS or len(self.guards.all) > MOST_GUARDS:
+                self.is_over = True
+                self.refuse(
+                    f"Python of more than {MOST_STEPS:,} steps, or more than {MOST_GUARDS:,} objects,"
+                )
+        return self._event
+
+    def raised(self, line: Line) -> None:
+        """An op has failed, and the error is on its way through `line`."""
 
     def _is_new(self, *key: Any) -> bool:
         if key in self._done:
@@ -168,55 +200,58 @@ class Watch:
         self._done.add(key)
         return True
 
-    def _read_line(self, line: Mentions, namespace: dict[str, Any]) -> None:
+    def _read_line(self, line: Mentions, frame: FrameType) -> None:
         for path in line.paths:
             if path.scope == "global":
-                self.reach.follow_global(namespace, path.root, path.steps)
+                self._read_global(path, frame.f_globals, frame.f_builtins)
         for module in line.imports:
             if module not in sys.modules:
-                self._impure(f"import {module}")
-            self.reach.open(sys.modules.get(module), module)
+                self.refuse(f"The first `import {module}`")
+            self.reach.follow(self.guards.item(sys.modules, module, module), module)
         self.reach.mention(line.names)
+
+    def _read_global(self, path: Path, namespace: dict[str, Any], builtins: dict[str, Any]) -> None:
+        name, it = path.root, self.guards.source.name
+        if name in TRUTHFUL and namespace.get(name, TRUTHFUL[name]) is TRUTHFUL[name]:
+            test = f"{it(namespace)}.get({name!r}, {it(TRUTHFUL[name])}) is {it(TRUTHFUL[name])}"
+            self.guards.add(namespace, name, test, name)
+            if name not in namespace:
+                namespace[name] = TRUTHFUL[name]
+                self._hidden.append((namespace, name))
+            return
+        thing = self.guards.item(namespace, name, name)
+        self.reach.follow(
+            self.guards.item(builtins, name, name) if thing is MISSING else thing, name, path.steps
+        )
 
     def _read_variable(self, path: Path, frame: FrameType) -> None:
         thing = frame.f_locals.get(path.root, MISSING)
         cells = self.reach.cells.get(path.root, ()) if path.scope == "closure" else ()
-        cells = [cell for cell in cells if contents_of(cell) is thing]
-        outside = cells or id(thing) in self.reach.opened or isinstance(thing, type | ModuleType)
+        cells = [cell for cell in cells if get_attribute(cell, "cell_contents") is thing]
+        outside = bool(cells) or self._is_outside(thing)
         if self._is_new(path, len(cells), id(thing) if outside else type(thing)):
             self.guards.line = user_line(frame)
             for cell in cells:
-                self.guards.cell(cell, path.root)
+                thing = self.guards.attribute(cell, "cell_contents", path.root)
             (self.reach.follow if outside else self.reach.follow_made)(thing, path.root, path.steps)
 
-    def _impure(self, name: str, thing: Any = None) -> None:
-        table = type(thing).__module__.startswith("pandas")
-        why = "a pandas object (call .to_numpy() beforehand)" if table else "which is not known to be pure"
-        self.tape.give_up(f"`{name}`, {why},", *self.guards.line)
+    def _is_outside(self, thing: Any) -> bool:
+        return id(thing) in self.reach.opened or isinstance(thing, ModuleType)
 
-    def look_for_effects(self, line: Line | None = None) -> None:
-        """A guard that the function breaks itself is an effect. After a `line`, only quick ones are tried."""
-        if len(self.guards.all) > MOST_GUARDS:
-            what = f"Reading more than {MOST_GUARDS:,} Python objects (keep data in arrays)"
-            self.tape.give_up(what, *self.guards.line)
-        for guard in self.guards.broken(thorough=not line):
-            if self.guards.switched_to(guard) is None:
-                what = f"Changing `{guard.what}`, which lives outside the function,"
-                self.tape.give_up(what, *(line or guard.line))
-        for guard in self.handed.broken(thorough=not line):
-            self.tape.give_up(f"Changing {guard.what} that was passed in", *(line or guard.line))
-
-
-def _users_function(rule: Any) -> FunctionType | None:
-    """What the user wrote for a derivative, which `Op` has wrapped."""
-    written = inspect.getclosurevars(rule).nonlocals.get("function") if type(rule) is FunctionType else None
-    function = getattr(written, "__func__", written)
-    return function if isinstance(function, FunctionType) else None
+    def asked(self, thing: Any, name: str) -> None:
+        """`getattr` or `hasattr` is about to look for an attribute."""
+        outside = self._is_outside(thing)
+        if not self.is_over and self._is_new(name, id(thing) if outside else type(thing)):
+            (self.reach.follow if outside else self.reach.follow_made)(thing, type(thing).__name__, (name,))
 
 
 def _came_from_an_op(error: BaseException, traceback: TracebackType | None) -> bool:
     """An index out of range, say. Other numbers might not raise it, and a replay would not notice."""
-    if thread.state.deriving or isinstance(error, AttributeError | StopIteration):
+    if (
+        thread.state.deriving
+        or not isinstance(error, Exception)
+        or isinstance(error, AttributeError | StopIteration)
+    ):
         return False
     while traceback and not traceback.tb_frame.f_code.co_filename.startswith(PACKAGE_FOLDER):
         traceback = traceback.tb_next

@@ -151,8 +151,8 @@ class SafeBuffers(core.Value, ArrayMethods):
         """The data, in a buffer that nobody will write."""
         if not isinstance(self._data, Live):
             return self._data
-        if isinstance(self._data, _Handed) and sys.getrefcount(self._data.base) == 2:
-            self._data = freeze(self._data.base)  # the user has let go of it and of every view of it
+        if isinstance(self._data, _Handed) and not is_held(self._data):
+            self._data = freeze(self._data.base)
             return self._data
         return freeze(np.array(self._data)[()])
 
@@ -184,6 +184,11 @@ def _handed(buffer: Array) -> Array:
 def is_handed_out(buffer: Array) -> bool:
     """Whether the user may hold `buffer.base`, and write to it."""
     return isinstance(buffer, _Handed)
+
+
+def is_held(buffer: Array) -> bool:
+    """Whether the user does hold `buffer.base`, or a view of it."""
+    return isinstance(buffer, _Handed) and sys.getrefcount(buffer.base) > 2
 
 
 # An update written with these four is a pure function of arrays. While `jit` records, the same code is handed

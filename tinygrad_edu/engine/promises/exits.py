@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..core import Array, Options
-from ..listeners import peek
+from ..listeners import look
 from ..modes import thread
 from ..numpy_api import IMPLEMENTED, name_of
 from ..tree import tree_map
@@ -40,7 +40,7 @@ class GuardedExits(SafeBuffers):
     def _taking(self, what: str) -> None:
         if self.requires_grad and thread.state.sealed:
             raise TypeError(f"{what} in an op's derivative would drop the next derivative.")
-        peek(what)
+        look(what)
 
     def _leaving(self, what: str) -> Array:
         if self.requires_grad and thread.state.grad_enabled:
@@ -49,11 +49,12 @@ class GuardedExits(SafeBuffers):
                 "functions (v.exp(), np.exp(v)), and join several Values with tg.stack([...]). "
                 "To leave the graph on purpose, use .item() or .numpy()."
             )
-        peek(what)
+        look(what)
         return self._data
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        return np.array(self._leaving("Converting to an array"), dtype)
+        what = "Converting to an array" + ", or using as an index into one," * (self.dtype.kind != "f")
+        return np.array(self._leaving(what), dtype)
 
     def __float__(self) -> float:
         self._leaving("Converting to a float")
@@ -63,15 +64,16 @@ class GuardedExits(SafeBuffers):
         return int(self.item())
 
     def __index__(self) -> int:
-        peek("Using a Value as a Python integer")
+        if not self.shape:  # otherwise this fails, and NumPy goes on to ask for an array
+            look("Using a Value as a Python integer, or as an index into a plain array or list,")
         return self._data.__index__()  # type: ignore[no-any-return]
 
     def __bool__(self) -> bool:
-        peek("bool(), as in an `if` on a Value,")
+        look("bool(), as in an `if` on a Value,")
         return bool(self._data)
 
     def __repr__(self) -> str:
-        peek("Printing a Value")
+        look("Printing a Value")
         parts = ["data=" + np.array2string(np.asarray(self._data), separator=", ", prefix="Value(data=")]
         if self.requires_grad and not self.shape:
             parts.append(f"grad={np.array2string(np.asarray(self.grad))}")

@@ -3,19 +3,20 @@
 Importing this file wraps `Op.__init__`, so that the functions of any op from outside the package are wrapped.
 """
 
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 
 from ..core import Array, Op, Operand, Rule, Value
-from ..modes import setting
+from ..modes import setting, thread
 from .buffers import as_numbers
 
 
 def _is_trusted(function: Rule | None) -> bool:
-    package = (getattr(function, "__module__", None) or "").partition(".")[0]
-    return function is None or package in ("tinygrad_edu", "numpy", "_operator") or type(function) is np.ufunc
+    package, *inner = (getattr(function, "__module__", None) or "").split(".")
+    known = package in ("tinygrad_edu", "numpy", "_operator") and inner[:1] != ["random"]
+    return function is None or known or type(function) is np.ufunc
 
 
 def is_isolated(op: Op) -> bool:
@@ -35,13 +36,14 @@ def _on_copies(function: Rule, *inputs: Any, **options: Any) -> Any:
     return _copied(function(*map(_copied, inputs), **options))
 
 
-def _forward(function: Rule) -> Rule:
+def _forward(function: Rule, announced: bool = False) -> Rule:
     def isolated(*inputs: Any, **options: Any) -> Array:
-        out = (
-            function(*inputs, **options)
-            if _is_trusted(function)
-            else _on_copies(function, *inputs, **options)
+        run = partial(
+            function if _is_trusted(function) else partial(_on_copies, function), *inputs, **options
         )
+        for listener in thread.state.listeners if announced else ():
+            run = partial(listener.forward, function, run)
+        out = run()
         return out if isinstance(out, np.ndarray | np.generic | Operand) else as_numbers(out)
 
     return isolated
@@ -131,7 +133,7 @@ def _isolating(init: Any) -> Any:
             )
         init(op, name, forward, *rules, **traits)
         if not all(map(_is_trusted, (forward, *rules))):
-            op.forward = _forward(forward)
+            op.forward = _forward(forward, announced=not (op.composite or _is_trusted(forward)))
             op.derivatives = tuple(
                 rule and _derivative(name, rule, None if op.variadic else i) for i, rule in enumerate(rules)
             )

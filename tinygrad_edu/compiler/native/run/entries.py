@@ -152,11 +152,14 @@ def _launch_method() -> _MethodDef:
     return _for_ever(_MethodDef(b"launch", code.address("launch"), fast_call, None))  # type: ignore[no-any-return]
 
 
+_new_function = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+
+
 def launcher(table: np.ndarray[Any, Any]) -> Callable[..., int]:
     """`launch(*arrays)` puts the arrays' addresses into the first ports of `table`, and runs its step."""
-    prototype = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    new_function = prototype(("PyCFunction_NewEx", ctypes.pythonapi))
-    return new_function(ctypes.addressof(_launch_method()), table, None)  # type: ignore[no-any-return]
+    return _new_function(ctypes.addressof(_launch_method()), table, None)  # type: ignore[no-any-return]
 
 
 @functools.cache

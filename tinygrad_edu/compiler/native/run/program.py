@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import math
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ....engine import Value
-from ....engine.promises.buffers import Live
+from ....engine.promises.buffers import Live, is_held
 from ...ir.graph import Dataflow, Node
 from ...ir.simplify import simplify
 from ..emit import emit
@@ -38,6 +39,7 @@ class Binding(NamedTuple):
     field: str
     like: Node
     written: bool
+    in_place: bool  # written as `v.data += x` does it, which whoever holds that array would see
 
 
 class Program:
@@ -67,7 +69,7 @@ class Program:
         return array
 
     def bind(self, bindings: list[Binding], values: tuple[Value, ...]) -> bool:
-        """Point the ports at the Values' present buffers. False if one no longer has the recorded dtype.
+        """Point the ports at the Values' present buffers. False if one is no longer as recorded.
 
         A buffer that will be written is first replaced by one that is only lent to the Value: graphs and
         users take copies of such a buffer, so they never see it change.
@@ -75,11 +77,11 @@ class Program:
         if ARENA not in self._arrays:
             self._arrays[ARENA] = aligned((self._arena_bytes,), np.uint8)
             self.table[ARENA] = address(self._arrays[ARENA])
-        for (port, field, like, written), value in zip(bindings, values):
+        for (port, field, like, written, in_place), value in zip(bindings, values):
             buffer = getattr(value, field)
             if buffer is self.bound[port]:
                 continue
-            if (buffer.shape, buffer.dtype) != (like.shape, like.dtype):
+            if (buffer.shape, buffer.dtype) != (like.shape, like.dtype) or (in_place and is_held(buffer)):
                 return False
             if written and type(buffer) is not Lent:
                 old, buffer = buffer, lent(like.shape, like.dtype)
@@ -127,8 +129,9 @@ class _Callbacks:
         self.nodes = nodes
         self.interruption: BaseException | None = None
         prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(ctypes.c_size_t))
-        self._function = prototype(self._run) if nodes else None
-        self.address = ctypes.cast(self._function, ctypes.c_void_p).value or 0  # type: ignore[arg-type]
+        me = weakref.proxy(self)  # with no cycle, a dropped program is freed at once
+        self._function = prototype(lambda addresses: me._run(addresses)) if nodes else None
+        self.address = ctypes.c_size_t.from_buffer(self._function).value if self._function else 0
 
     def _run(self, addresses: Any) -> int:
         try:

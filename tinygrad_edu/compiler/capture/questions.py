@@ -1,0 +1,39 @@
+"""The built-in functions by which code asks about an object, in versions that see through a stand-in.
+
+While a module's code is watched, these are put among its globals, where they hide the built-in ones.
+To any other object, and in any other thread, they give just the built-in answer.
+"""
+
+from typing import Any
+
+from ...engine import thread
+from .stand_in import StandIn
+
+
+def _real(x: Any) -> Any:
+    return x.buffer if type(x) is StandIn else x
+
+
+def _tell(x: Any, name: Any) -> None:
+    for listener in thread.state.listeners if isinstance(name, str) else ():
+        if hasattr(listener, "asked"):
+            listener.asked(x, name)
+
+
+def _isinstance(x: Any, kind: Any, /) -> bool:
+    return isinstance(_real(x), kind)
+
+
+def _hasattr(x: Any, name: str, /) -> bool:
+    _tell(_real(x), name)
+    return hasattr(_real(x), name)
+
+
+def _getattr(x: Any, name: str, /, *default: Any) -> Any:
+    if type(x) is StandIn and not hasattr(x.buffer, name):
+        x = x.buffer
+    _tell(x, name)
+    return getattr(x, name, *default)
+
+
+TRUTHFUL = {"isinstance": _isinstance, "hasattr": _hasattr, "getattr": _getattr}

@@ -1,0 +1,143 @@
+"""Choosing a replay whose guards hold, or recording a new one."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import gc
+import inspect
+import threading
+import warnings
+import weakref
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from ..engine import thread
+from ..engine.callers import is_library_file, user_line
+from ..engine.modes import State
+from .capture.obstacles import JitError, Line, Obstacle, listed
+from .capture.plain_run import Call, PlainRun
+from .capture.recording import Recording
+from .capture.source import unless
+from .replay import EAGER, MISS, Attempt, Replay
+
+MOST_REPLAYS = 32  # kept for one function; the one unused for longest makes room
+PATIENCE = 24  # recordings in a row that were never replayed, after which only a few more are tried
+_recording = threading.Lock()  # one thread at a time: see capture/questions.py
+
+
+class Refusal(NamedTuple):
+    """Recognises calls like one that could not be followed, so that they are not recorded again."""
+
+    attempt: Attempt
+    borrowed: list[weakref.ref[Any]]
+
+
+class Compiled:
+    """The replays of one function, most recently used first."""
+
+    def __init__(self, function: Callable[..., Any], strict: bool) -> None:
+        self.function, self.strict = function, strict
+        self.replays: list[Replay] = []
+        self.latest: Attempt = _miss
+        self.misses = 0
+        self._refusals: list[Refusal] = []
+        self._warned = False
+
+    def dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], state: State) -> Any:
+        """The result of a call that the latest replay does not fit, or `EAGER`."""
+        for replay in self.replays[1:]:
+            if (result := replay.attempt(args, kwargs, state)) is not MISS:
+                self._keep([replay, *(other for other in self.replays if other is not replay)])
+                self.misses *= len(self.replays) == MOST_REPLAYS  # once they crowd each other out, keep count
+                return result
+        if state.deriving or any(refusal.attempt(args, kwargs, state) is EAGER for refusal in self._refusals):
+            return EAGER
+        self.misses += 1
+        if self.misses > PATIENCE and self.misses.bit_count() > 1 and not self.strict:
+            self._warn([Obstacle("A new shape, Python value or global on every call", self._home())])
+            return EAGER
+        if not _recording.acquire(blocking=False):
+            return EAGER
+        try:
+            with _without_collector():
+                forget = functools.partial(_forget, weakref.ref(self))
+                return self._record(Call(self.function, args, kwargs, self._home(), forget))
+        finally:
+            _recording.release()
+
+    def _record(self, call: Call) -> Any:
+        plain = PlainRun(call, self.strict)
+        if plain.obstacles:
+            self._refuse(plain, plain.obstacles)
+            return plain.result
+        plain.take_back()
+        recording = Recording(plain)
+        if recording.obstacles:
+            self._refuse(plain, recording.obstacles)
+            return plain.again()
+        replay = Replay(recording)
+        self._keep([replay, *self.replays])
+        if plain.forwards:  # a user's op may have effects of its own, and has had its turn
+            return plain.again()
+        # Replay this call too, so that rounding does not depend on which call was the first.
+        result = replay.attempt(call.args, call.kwargs, thread.state)
+        return EAGER if result is MISS else result
+
+    def _refuse(self, plain: PlainRun, obstacles: list[Obstacle]) -> None:
+        if self.strict:
+            raise JitError(listed(obstacles))
+        if self._warned:  # a first failure gets another try: it may have been setting something up
+            source = plain.guards.source
+            body = [*unless(plain.tests_of_failure(), "return None"), f"return {source.name(EAGER)}"]
+            refusal = Refusal(source.function("refusal", "args, kwargs, state", body), source.borrowed)
+            self._refusals = [refusal, *self._refusals][:MOST_REPLAYS]
+        self._warn(obstacles)
+
+    def _keep(self, replays: list[Replay]) -> None:
+        self.replays = replays[:MOST_REPLAYS]
+        self.latest = replays[0].attempt if replays else _miss
+
+    def release(self) -> None:
+        """Free the replays' working memory until they next run. Their code stays."""
+        for replay in self.replays:
+            replay.program.release()
+
+    def forget(self, dead: weakref.ref[Any]) -> None:
+        """Drop what was recorded for an argument that no longer exists."""
+        self._keep([replay for replay in self.replays if dead not in replay.borrowed])
+        self._refusals = [refusal for refusal in self._refusals if dead not in refusal.borrowed]
+
+    def _home(self) -> Line:
+        code = getattr(inspect.unwrap(self.function), "__code__", None)
+        is_users = code and not is_library_file(code.co_filename)
+        return (code.co_filename, code.co_firstlineno) if code and is_users else user_line()
+
+    def _warn(self, obstacles: list[Obstacle]) -> None:
+        if not self._warned:
+            self._warned = True
+            name = getattr(self.function, "__name__", type(self.function).__name__)
+            message = f"`{name}` runs eagerly: right, but slower.\n{listed(obstacles)}"
+            warnings.warn_explicit(message, UserWarning, *obstacles[0].line)
+
+
+def _miss(args: tuple[Any, ...], kwargs: dict[str, Any], state: State) -> Any:
+    return MISS
+
+
+def _forget(owner: weakref.ref[Compiled], dead: weakref.ref[Any]) -> None:
+    if compiled := owner():
+        compiled.forget(dead)
+
+
+@contextlib.contextmanager
+def _without_collector() -> Iterator[None]:
+    """Recording makes many objects that all live until it ends, so they are collected once, at the end."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.collect(0)
+            gc.enable()
