@@ -6,16 +6,16 @@ they need float64. The model must come out of it as it went in.
 
 from __future__ import annotations
 
-import inspect
 import random as python_random
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array, Op, Options, Snapshot, Value, random, setting, trial_run
+from ..engine.closures import captured
 from ..nn import Module
 
 
@@ -74,7 +74,7 @@ class Sandbox(Snapshot):
         elif isinstance(x, python_random.Random) and not isinstance(x, python_random.SystemRandom):
             self.undo.append(partial(x.setstate, x.getstate()))
         elif callable(x):
-            inside, owned = _captured(x), False
+            inside, owned = captured(x), False
         for part in inside:
             self._search(part, owned)
 
@@ -82,29 +82,6 @@ class Sandbox(Snapshot):
 def _refill(container: Any, content: Any) -> None:
     container.clear()
     (container.update if isinstance(container, dict) else container.extend)(content)
-
-
-def _captured(function: Any) -> list[Any]:
-    """What a function can reach besides its arguments. The globals of other modules are not followed."""
-    if isinstance(function, partial):
-        return [function.func, function.args, function.keywords]
-    if inspect.ismethod(function):
-        return [function.__self__, getattr(function.__self__, "__dict__", None)]
-    if not inspect.isfunction(function):
-        return [getattr(function, "__dict__", None)]
-    found = [function.__defaults__]
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # a variable that is not set yet
-            found.append(cell.cell_contents)
-    named = [function.__globals__.get(name) for name in _names(function.__code__)]
-    return found + [
-        x for x in named if getattr(x, "__globals__", function.__globals__) is function.__globals__
-    ]
-
-
-def _names(code: Any) -> list[str]:
-    """The global names in a piece of code, its comprehensions and inner functions included."""
-    return [*code.co_names, *(name for x in code.co_consts if inspect.iscode(x) for name in _names(x))]
 
 
 @contextmanager
