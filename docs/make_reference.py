@@ -20,8 +20,8 @@ from tinygrad_edu.viz.formulas import generic_formulas
 
 PAGE = Path(__file__).resolve().with_name("reference.md")
 MODULES = (
-    "nn nn.functional nn.init nn.scalar optim random metrics viz testing testing.strategies datasets "
-    "estimators"
+    "nn nn.functional nn.init nn.scalar optim random distributions metrics viz testing "
+    "testing.strategies datasets estimators"
 )
 LONGEST_FORMULA = 120
 
@@ -31,6 +31,7 @@ OPTIONS = {
     "axis": [(1,), 1], "axes": [(1, 0)], "keepdims": [True], "shape": [(9,), (3, 3), (3, 3, 3)],
     "dtype": [np.float32], "key": [(0,)],
     "size": [(2, 2)], "stride": [(1, 1)], "dilation": [(1, 1)],
+    "lower": [True], "settled": [False], "rcond": [1e-15], "of": ["Q"],
 }  # fmt: skip
 NEWER_NUMPY = {"matvec", "vecmat"}  # kept out of the table, so that it is the same with every NumPy
 

@@ -3,10 +3,10 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .engine import Op, Value, concatenate, no_grad, seed, stack, where
+from .engine import Op, Value, concatenate, no_grad, seed, solve_triangular, stack, where
 
 if TYPE_CHECKING:
-    from . import datasets, metrics, nn, optim, random, testing, viz
+    from . import datasets, distributions, metrics, nn, optim, random, testing, viz
     from . import estimators as estimators
     from .checkpoints import load, load_metadata, save
     from .compiler.jit import jit
@@ -29,9 +29,10 @@ if TYPE_CHECKING:
 __version__ = "0.1.0"
 __all__ = [
     "History", "Op", "Value", "backward_steps", "concatenate", "datasets", "detect_anomaly", "diagnose",
-    "draw", "elementwise_grad", "explain", "fit", "grad", "hessian", "jacobian", "jit", "jvp", "load",
-    "load_metadata", "metrics", "nn", "no_grad", "optim", "predict", "random", "recompute", "save", "scan",
-    "seed", "stack", "testing", "value_and_grad", "viz", "vjp", "vmap", "where",
+    "distributions", "draw", "elementwise_grad", "explain", "fit", "grad", "hessian", "jacobian", "jit",
+    "jvp", "load", "load_metadata", "metrics", "nn", "no_grad", "optim", "predict", "random", "recompute",
+    "save", "scan", "seed", "solve_triangular", "stack", "testing", "value_and_grad", "viz", "vjp", "vmap",
+    "where",
 ]  # fmt: skip
 
 # Everything above the engine is imported on first use, which keeps `import tinygrad_edu` quick.

@@ -54,6 +54,12 @@ CALLS = {
     "add_rows": [([(3, 2), (4, 2), ROWS], {})],
     "matmul": [(shapes, {}) for shapes in PRODUCTS],
     "correlate": [([(5,), (2,)], {})],
+    "solve_triangular": [([(2, 1, 3, 3), (4, 3, 2)], {"lower": True})],
+    "pinv": [([(2, 3, 4)], {"rcond": 0.1})],
+    "qr": [([(2, 4, 3)], {})],
+    "eigh": [([(2, 3, 3)], {"lower": True, "settled": True})],
+    "svd": [([shape], {"settled": False}) for shape in ((2, 3, 4), (4, 1))],
+    "completion": [([(2, 5, 3), (2, 3, 5)], {"of": "V"})],
     "solve": [([(2, 1, 3, 3), (4, 3, 2)], {})],
     **dict.fromkeys(("inv", "cofactors", "cholesky", "det", "det_sign", "log_abs_det"), SQUARE),
 }

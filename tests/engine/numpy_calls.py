@@ -98,6 +98,11 @@ OTHERS = """
     np.linalg.solve(k, u); np.linalg.solve(k, a); np.linalg.solve(q, t); np.linalg.cholesky(k @ k.mT + 1)
     np.linalg.matrix_power(q, 0); np.linalg.cholesky(q + 9 * np.diag(np.ones_like(u)))
     np.linalg.cholesky(q @ q.T + 1, upper=True); np.linalg.matrix_power(k, 5); np.linalg.matrix_power(q, -2)
+    np.linalg.eigh(q); np.linalg.eigh(k, "U"); np.linalg.eigvalsh(k); np.linalg.svd(a); np.linalg.svd(a.T)
+    np.linalg.svd(t, False); np.linalg.svd(k); np.linalg.svd(b, compute_uv=False); np.linalg.svdvals(t)
+    np.linalg.qr(b); np.linalg.qr(t); np.linalg.qr(k, "r"); np.linalg.qr(a.T, "complete"); np.linalg.pinv(t)
+    np.linalg.pinv(b); np.linalg.pinv(a, 0.6); np.linalg.pinv(np.outer(u, v), rtol=1e-5)
+    np.linalg.lstsq(b, v); np.linalg.lstsq(a, q); np.linalg.lstsq(b, a.T); np.linalg.lstsq(a.T, v, 0.6)
     np.linalg.norm(t); np.linalg.norm(s); np.linalg.matrix_norm(t, ord=1)
 
     np.polyval(v, a); np.polyval(u, s); np.polyval([s2, s, s], u); np.linspace(s, s2, 5)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from examples import many_seeds, physics_informed
+from examples import gaussian_process, many_seeds, physics_informed
 
 
 def test_curve_fit_finds_the_true_parameters_within_its_error_bars():
@@ -21,3 +21,8 @@ def test_the_network_learns_the_spring_from_its_equation():
 def test_xor_needs_two_hidden_neurons_and_is_easy_with_more():
     solved = many_seeds.main()
     assert solved[1] == 0 and 0 < solved[2] < 90 < solved[8]
+
+
+def test_the_gaussian_process_beats_a_polynomial_and_knows_how_sure_it_is():
+    error, baseline, covered = gaussian_process.main()
+    assert error < baseline / 2 and 0.88 < covered < 0.99

@@ -13,7 +13,7 @@ from tinygrad_edu.engine.numpy_api import IMPLEMENTED
 from tinygrad_edu.nn import functional as F
 
 PAGE = (Path(__file__).parents[2] / "docs" / "derivatives.md").read_text(encoding="utf-8")
-FAMILIES, KINKS = PAGE.split("## NumPy's functions")[1].split("## Kinks and ties")
+FAMILIES, KINKS = PAGE.split("## NumPy's functions")[1].split("## ")[0], PAGE.split("## Kinks and ties")[1]
 ROWS = [re.findall(r"`(.*?)`", line)[:3] for line in KINKS.splitlines() if line.startswith("| `")]
 NAMES = {"np": np, "F": F, "inf": np.inf, "nan": np.nan}
 

@@ -139,7 +139,7 @@ def test_integer_constants(name, dtype):
         (lambda x: np.interp(x, [0, 1], [0, 1], period=1), "period"),
         (lambda x: np.linalg.norm(x, 2), "ord"),
         (lambda x: np.einsum(x, [0, 1]), "string"),
-        (lambda x: np.linalg.svd(x), "svd"),
+        (lambda x: np.linalg.eigvals(x), "eigvals"),
         (lambda x: np.add.reduceat(x, [0]), "reduceat"),
     ],
 )

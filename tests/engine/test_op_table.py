@@ -50,6 +50,16 @@ def invertible(a):
     return a + 5 * np.eye(a.shape[-1])
 
 
+def spread(a):
+    """Numbers in [−1, 1] with a diagonal that keeps the eigenvalues and singular values apart."""
+    return a + 9 * np.eye(*a.shape[-2:]) * np.arange(1, a.shape[-1] + 1)
+
+
+def signless(factors):
+    """Each column of vectors times its own last element, since LAPACK may give it with either sign."""
+    return np.concatenate([factors[..., :1, :], factors[..., 1:, :] * factors[..., -1:, :]], -2)
+
+
 def picks(*shape):
     """Indices into an axis of length 3, with repeats and negative ones."""
     numbers = st.lists(st.integers(-3, 2), min_size=math.prod(shape), max_size=math.prod(shape))
@@ -64,6 +74,7 @@ AXES = one_of((0,), (1,), (2,), (0, 2), (0, 1, 2))
 REDUCTION = (lambda op, x, axis, keep: op(x, axis=axis, keepdims=keep), shaped("a 2 b"), AXES, st.booleans())
 NORMALIZATION = (lambda op, x, axis: op(x, axis=axis), shaped("a 2 b"), AXES)
 SQUARE = st.one_of(bounded("n n"), bounded("2 2 2"))
+MATRICES = st.one_of(bounded("n m"), bounded("2 3 2"))
 KEYS = one_of(
     (ARRAY,), (slice(None, None, -2), ARRAY), (1, slice(1, None)), (None, ..., -1), (ARRAY, None, slice(2))
 )
@@ -123,6 +134,17 @@ CALLS = {
     "cofactors": (lambda op, a: op(a), SQUARE),
     "log_abs_det": (lambda op, a: op(invertible(a)), SQUARE),
     "scatter_all": (lambda op, a, b: op(a, b, keys=((0,), (..., 1)), shape=(2, 2)), shaped("2, 2")),
+    "solve_triangular": (
+        lambda op, a, b, lower: op(invertible(a), b, lower=lower),
+        st.one_of(bounded("n n, n 2"), bounded("2 2 2, 2 k")),
+        st.booleans(),
+    ),
+    "pinv": (lambda op, a: op(spread(a), rcond=1e-15), MATRICES),
+    "qr": (lambda op, a: op(spread(a)), st.one_of(SQUARE, bounded("3 2"))),
+    "eigh": (lambda op, a, lower: signless(op(spread(a), lower=lower, settled=True)), SQUARE, st.booleans()),
+    "svd": (lambda op, a: signless(op(spread(a), settled=True)), MATRICES),
+    "completion": (lambda op, a: op(np.linalg.qr(spread(a)).Q, spread(a), of="Q"), bounded("3 2")),
+    "polygamma": (lambda op, x, order: op(x, order=order), values(), one_of(0, 1, 4)),
     "cholesky": (lambda op, a: op(invertible(a)), SQUARE),
     "padding_idx": (lambda op, x: op(x, np.array([True, False])), shaped("n 2")),
     "hardtanh": (lambda op, x: op(x, low=-1.0, high=2.0), values()),

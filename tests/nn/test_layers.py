@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
+from tinygrad_edu.engine.ops.gaussian import normal_cdf
 from tinygrad_edu.nn import functional as F
-from tinygrad_edu.nn.functional.gaussian import normal_cdf
 
 
 @pytest.mark.parametrize(

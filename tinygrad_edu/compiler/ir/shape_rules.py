@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Op, Options
-from ...engine.ops import activations, elementwise, indexing, linalg, reductions, shapes
+from ...engine.ops import activations, decompositions, elementwise, indexing, linalg, reductions, shapes
 from .graph import Node, Shape, add_at, add_rows, check, put, take
 
 Result = tuple[Shape, np.dtype[Any]]
@@ -81,8 +81,17 @@ def _product(op: Op, a: Node, b: Node) -> Result:
     return (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *rows, *columns), _dtype(op, (a, b), {}, 2)
 
 
-def _solved(op: Op, a: Node, b: Node) -> Result:
-    return (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), _dtype(op, (a, b), {}, 2)
+def _solved(op: Op, a: Node, b: Node, **options: Any) -> Result:
+    return (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), *b.shape[-2:]), _dtype(op, (a, b), options, 2)
+
+
+def _matrix(shape: Callable[[int, int], Shape]) -> Rule:
+    """For an op that makes, of each m × n matrix of its first argument, one of `shape(m, n)`."""
+
+    def rule(op: Op, a: Node, *others: Node, **options: Any) -> Result:
+        return (*a.shape[:-2], *shape(*a.shape[-2:])), _dtype(op, (a, *others), options, 2)
+
+    return rule
 
 
 def _correlated(op: Op, a: Node, v: Node) -> Result:
@@ -106,10 +115,16 @@ RULES: dict[Op, Rule] = {
     reductions.length: _reduced,
     reductions.searchsorted: lambda op, table, x, **options: (x.shape, np.dtype(np.intp)),
     linalg.matmul: _product,
-    linalg.solve: _solved,
+    **dict.fromkeys((linalg.solve, linalg.solve_triangular), _solved),
+    linalg.pinv: _matrix(lambda m, n: (n, m)),
+    decompositions.qr: _matrix(lambda m, n: (m + n, n)),
+    decompositions.eigh: _matrix(lambda m, n: (1 + n, n)),
+    decompositions.svd: _matrix(lambda m, n: (1 + m + n, min(m, n))),
+    decompositions.completion: _matrix(lambda m, n: (m, m - n)),
     linalg.correlate: _correlated,
     **dict.fromkeys(
-        (linalg.inv, linalg.cofactors, linalg.cholesky), lambda op, a: (a.shape, _dtype(op, (a,), {}, 2))
+        (linalg.inv, linalg.cofactors, decompositions.cholesky),
+        lambda op, a: (a.shape, _dtype(op, (a,), {}, 2)),
     ),
     **dict.fromkeys(
         (linalg.det, linalg.det_sign, linalg.log_abs_det),

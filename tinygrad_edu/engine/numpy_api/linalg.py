@@ -37,12 +37,6 @@ def solve(a: Array, b: Array) -> Array:
     return ops.solve(a, b[:, None])[..., 0] if b.ndim == 1 else ops.solve(a, b)
 
 
-@implements(np.linalg.cholesky)
-def cholesky(a: Array, *, upper: bool = False) -> Array:
-    """The lower-triangular L for which L Lᵀ = a. Only the lower triangle of `a` is read."""
-    return ops.cholesky(a.mT).mT if upper else ops.cholesky(a)
-
-
 @implements(np.linalg.matrix_power)
 def matrix_power(a: Array, n: int) -> Array:
     """a @ a @ … @ a, by repeated squaring."""

@@ -12,7 +12,8 @@ from ..ops import activations, elementwise, linalg, special
 from . import IMPLEMENTED, UnsupportedError, answer, constants, indexing, reductions, shapes, ufuncs
 from .pytorch_spellings import TENSOR_METHODS, advise, with_numpy_keywords
 from .reductions import Axis, axes_of
-from .registry import name_of
+from .registry import as_computed, name_of
+from .scipy_functions import is_sparse, sparse_matmul, special_function
 
 
 def _unary(op: Op) -> Callable[[Any], Any]:
@@ -55,7 +56,6 @@ class ArrayMethods(Operand):
     __truediv__, __rtruediv__ = _binary(elementwise.divide), _reflected(elementwise.divide)
     __floordiv__, __rfloordiv__ = _binary(special.floor_divide), _reflected(special.floor_divide)
     __mod__, __rmod__ = _binary(special.remainder), _reflected(special.remainder)
-    __matmul__, __rmatmul__ = _binary(linalg.matmul), _reflected(linalg.matmul)
     __and__, __rand__ = _binary(elementwise.bitwise_and), _reflected(elementwise.bitwise_and)
     __or__, __ror__ = _binary(elementwise.bitwise_or), _reflected(elementwise.bitwise_or)
     __rshift__, __rpow__ = _binary(elementwise.right_shift), _reflected(elementwise.power)
@@ -80,6 +80,16 @@ class ArrayMethods(Operand):
 
     def __pos__(self) -> Self:
         return self
+
+    def __matmul__(self, other: Any) -> Any:
+        return (
+            sparse_matmul(self, other) if is_sparse(other) else self.apply(linalg.matmul, (self, other), {})
+        )
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return (
+            sparse_matmul(other, self) if is_sparse(other) else self.apply(linalg.matmul, (other, self), {})
+        )
 
     def __pow__(self, exponent: Any) -> Any:
         if type(exponent) is int and exponent == 2:
@@ -133,6 +143,8 @@ class ArrayMethods(Operand):
         function = ufunc if method == "__call__" else getattr(ufunc, method)
         if options and method == "__call__":
             return self.without_rule(function, inputs, options)
+        if function not in IMPLEMENTED and (ours := special_function(function)):
+            return ours(*as_computed(ufunc, inputs))
         return self.__array_function__(function, (), inputs, options)
 
     def __array_function__(self, function: Any, types: Any, inputs: tuple[Any, ...], options: Options) -> Any:

@@ -44,7 +44,7 @@ def answer(function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
     """NumPy's `function` on Values. An argument that its implementation lacks is an `UnsupportedError`."""
     implementation = IMPLEMENTED[function]
     if type(function) is np.ufunc:
-        inputs = _as_computed(function, inputs)
+        inputs = as_computed(function, inputs)
     try:
         return implementation(*inputs, **options)
     except TypeError:
@@ -55,7 +55,7 @@ def answer(function: Any, inputs: tuple[Any, ...], options: Options) -> Any:
         raise
 
 
-def _as_computed(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
+def as_computed(ufunc: np.ufunc, inputs: tuple[Any, ...]) -> tuple[Any, ...]:
     """Integers and booleans in the dtypes that `ufunc` computes in, which a formula for it would not pick."""
     for x in inputs:
         if isinstance(x, Operand) and x.dtype.kind == "f":  # type: ignore[attr-defined]

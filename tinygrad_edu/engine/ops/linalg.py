@@ -1,4 +1,4 @@
-"""Matrix products and decompositions. Leading axes are batches."""
+"""Matrix products, systems of equations and determinants. Leading axes are batches."""
 
 import math
 
@@ -56,6 +56,33 @@ solve: Op = Op(
     lambda grad, out, a, b: -solve(a.mT, grad) @ out.mT,
     lambda grad, out, a, b: solve(a.mT, grad),
 )
+
+
+def triangle(a: Array, lower: bool) -> Array:
+    """`a` with zeros above its diagonal if `lower`, else below it."""
+    below = np.tri(a.shape[-1], dtype=bool)
+    return np.where(below if lower else below.T, a, a.dtype.type(0))
+
+
+def _solve_triangular(a: Array, b: Array, lower: bool) -> Array:
+    """Substitution by halves: solve for one half of X, and take its share out of the other half of B."""
+    if lower:  # read backwards, it is upper
+        return _solve_triangular(a[..., ::-1, ::-1].copy(), b[..., ::-1, :], False)[..., ::-1, :]
+    if a.shape[-1] <= 32:  # elimination finds nothing to do below the diagonal, and only substitutes
+        return np.linalg.solve(triangle(a, False), b)
+    half = a.shape[-1] // 2
+    last = _solve_triangular(a[..., half:, half:], b[..., half:, :], False)
+    first = _solve_triangular(a[..., :half, :half], b[..., :half, :] - a[..., :half, half:] @ last, False)
+    return np.concatenate([first, last], -2)
+
+
+# As `solve`, reading only the lower or the upper triangle of A.
+solve_triangular: Op = Op(
+    "solve_triangular",
+    _solve_triangular,
+    lambda grad, out, a, b, lower: triangle(-solve_triangular(a.mT, grad, lower=not lower) @ out.mT, lower),
+    lambda grad, out, a, b, lower: solve_triangular(a.mT, grad, lower=not lower),
+)
 inv = Op("inv", np.linalg.inv, lambda grad, out, a: -out.mT @ grad @ out.mT)
 
 
@@ -91,17 +118,15 @@ det_sign = Op("det_sign", lambda a: np.linalg.slogdet(a).sign, None)
 log_abs_det = Op("log_abs_det", lambda a: np.linalg.slogdet(a).logabsdet, _log_det_derivative)
 
 
-def _cholesky_derivative(grad: Array, out: Array, a: Array) -> Array:
-    """Φ(S + Sᵀ) with S = L⁻ᵀ Φ(LᵀG) L⁻¹, where Φ keeps the lower triangle and halves the diagonal.
-
-    NumPy reads only the lower triangle of A, so only that has a gradient.
-    """
-    n = a.shape[-1]
-    phi = np.tri(n, dtype=a.dtype) - np.eye(n, dtype=a.dtype) / 2
-    s = solve(out.mT, solve(out.mT, phi * (out.mT @ grad)).mT)
-    return phi * (s + s.mT)
+def _pinv_derivative(grad: Array, out: Array, a: Array, rcond: float) -> Array:
+    """−PᵀGPᵀ + (I − AP) GᵀPPᵀ + PᵀPGᵀ (I − PA), for P = A⁺ and changes of A that keep its rank."""
+    if a.shape[-2] < a.shape[-1]:  # in the order below, no product is larger than a tall A
+        return _pinv_derivative(grad.mT, out.mT, a.mT, rcond).mT
+    left, right = grad.mT @ (out @ out.mT), out.mT @ (out @ grad.mT)
+    return -out.mT @ (grad @ out.mT) + left - a @ (out @ left) + right - right @ (out @ a)
 
 
-cholesky = Op("cholesky", np.linalg.cholesky, _cholesky_derivative)
+pinv = Op("pinv", np.linalg.pinv, _pinv_derivative)
 
-ON_MATRICES = {solve, inv, cofactors, det, log_abs_det, cholesky}  # each matrix of a batch is treated alone
+# The ops that treat each matrix of a batch alone. `decompositions` adds its own.
+ON_MATRICES = {solve, solve_triangular, inv, cofactors, det, log_abs_det, pinv}

@@ -83,7 +83,7 @@ def outward(grad: Array, x: Array, length: Array) -> Array:
     At the tip of the cone the slope is taken to be 0, but there is no curvature to report, so the next
     derivative is NaN. So is the slope of a length that has overflowed, which would otherwise read as 0.
     """
-    slope = grad * (x / np.where(length == np.inf, np.nan, length))
+    slope = grad * (x / np.where(length == np.inf, undefined(length), length))
     return np.where(length == 0, undefined(x) + 0 * grad, slope)
 
 

@@ -1,4 +1,4 @@
-"""The rest of NumPy's elementwise mathematics. Each op answers to the ufunc whose name it bears."""
+"""The rest of the elementwise mathematics. Each op answers to the ufunc whose name it bears."""
 
 import math
 
@@ -20,6 +20,12 @@ def _logaddexp(a: Array, b: Array) -> Array:
     """log(eᵃ + eᵇ), with the larger term factored out."""
     top = np.maximum(a, b)
     return top + np.log1p(np.exp(np.where(np.isinf(top), 0, np.minimum(a, b) - top)))
+
+
+@quiet
+def _logit(p: Array) -> Array:
+    """log(p / (1 − p)). The second form keeps the digits of a result near 0."""
+    return np.where(p < 0.25, np.log(p / (1 - p)), np.log1p((2 * p - 1) / (1 - p)))
 
 
 def _lead(a: Array, b: Array) -> Array:
@@ -72,6 +78,16 @@ logaddexp = elementwise(
     quiet(_logaddexp),
     lambda grad, out, a, b: grad * sigmoid(_lead(a, b)),
     lambda grad, out, a, b: grad * sigmoid(_lead(b, a)),
+    composite=True,
+)
+
+logit = elementwise("logit", _logit, lambda grad, out, p: grad / (p * (1 - p)), composite=True)
+# x log y, which is 0 for x = 0 even at y = 0.
+xlogy = elementwise(
+    "xlogy",
+    quiet(lambda x, y: np.where((x == 0) & (y == y), 0, x * np.log(y))),
+    lambda grad, out, x, y: grad * np.log(y),
+    lambda grad, out, x, y: grad * x / np.where((x == 0) & (y == 0), 1, y),
     composite=True,
 )
 

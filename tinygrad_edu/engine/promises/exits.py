@@ -3,6 +3,7 @@
 The explicit ways out of the graph always work. The implicit ones refuse while a gradient is at stake.
 """
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from ..core import Array, Options
 from ..listeners import look
 from ..modes import thread
 from ..numpy_api import IMPLEMENTED, name_of
+from ..numpy_api.scipy_functions import asks_for_a_product
 from ..tree import tree_map
 from .buffers import SafeBuffers
 
@@ -53,6 +55,8 @@ class GuardedExits(SafeBuffers):
         return self._data
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if asks_for_a_product(sys._getframe(1)):
+            return np.array(None)
         what = "Converting to an array" + ", or using as an index into one," * (self.dtype.kind != "f")
         return np.array(self._leaving(what), dtype)
 

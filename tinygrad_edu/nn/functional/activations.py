@@ -10,9 +10,9 @@ import numpy as np
 from ...engine import Value, where
 from ...engine.ops import activations as ops
 from ...engine.ops.elementwise import elementwise, flat
+from ...engine.ops.gaussian import normal_cdf
 from ...engine.ops.shortcuts import zeroed
 from ..inputs import as_floats, one_axis
-from .gaussian import normal_cdf
 
 _step = elementwise(
     "binary_step", lambda x: np.where(x != x, x, (x >= 0).astype(x.dtype)), flat, composite=True
