@@ -90,7 +90,7 @@ def test_optimizer_with_clipping_and_changes_between_steps(rule, options):
     assert_same_compiled(run, 2e-5)
 
 
-@pytest.mark.parametrize(("schedule", "options"), cases.SCHEDULES, ids=str)
+@pytest.mark.parametrize(("schedule", "options"), cases.SCHEDULES)
 def test_schedule_inside_the_step(schedule, options):
     def run(wrap):
         optimizer = optim.SGD([Value(1.0)], lr=0.5)

@@ -47,7 +47,7 @@ def test_optimizer(rule, options, dtype, tolerance):
         assert_same(sides, tolerance)
 
 
-@pytest.mark.parametrize(("schedule", "options"), SCHEDULES, ids=str)
+@pytest.mark.parametrize(("schedule", "options"), SCHEDULES)
 @pytest.mark.parametrize("norm_type", [1, 2, "inf"])
 def test_schedule_and_clipping(schedule, options, norm_type):
     sides = both("SGD", {"lr": 0.1})

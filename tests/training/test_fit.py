@@ -148,6 +148,17 @@ def test_patience_stops_and_goes_back_to_the_best_epoch(epochs, compile):
     assert_same(state(model), states[history.best_epoch])
 
 
+@pytest.mark.parametrize("wrap", [lambda net: lambda x: net(x), lambda net: net.forward, tg.jit])
+def test_a_wrapped_model_is_validated_and_taken_back_as_a_bare_one_is(wrap):
+    (x, y), runs = data(), []
+    for dress in (wrap, lambda net: net):
+        model, optimizer = network()
+        history = fit(dress(model), optimizer, epochs=20, validation=(x, -y), patience=2)
+        runs.append(state(model) | {"val_loss": history.val_loss})
+    assert history.best_epoch < len(history.loss) - 1
+    assert_same(*runs, 1e-9)
+
+
 def test_patience_without_validation_watches_the_training_loss():
     assert len(fit(*line(lr=0), epochs=100, patience=2, compile=False).loss) == 3
 

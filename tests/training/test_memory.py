@@ -7,7 +7,7 @@ import weakref
 import numpy as np
 import pytest
 
-from tests.training.runs import fit
+from tests.training.runs import fit, network
 from tinygrad_edu import Value, nn, optim
 from tinygrad_edu.nn import functional as F
 
@@ -72,3 +72,16 @@ def test_an_eager_step_holds_only_what_its_derivatives_read():
         assert tracemalloc.get_traced_memory()[1] < 15 * x.nbytes
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("compile", [True, False], ids=["compiled", "eager"])
+def test_a_trained_model_is_freed_without_the_cycle_collector(compile):
+    gc.disable()
+    try:
+        model, optimizer = network()
+        fit(model, optimizer, batch_size=8, validation=0.2, patience=2, compile=compile)
+        remains = [weakref.ref(thing) for thing in (optimizer, model, model[0].weight)]
+        del model, optimizer
+        assert [ref() for ref in remains] == [None] * 3
+    finally:
+        gc.enable()

@@ -12,7 +12,7 @@ from .. import nn
 from ..engine import Snapshot, Value
 from ..optim import Optimizer
 from .history import History
-from .steps import Diverged
+from .steps import Diverged, statistics_of
 
 
 class EarlyStopping:
@@ -59,4 +59,8 @@ def undone_on_error(model: Any, optimizer: Optimizer) -> Iterator[None]:
 
 
 def _weights(model: Any, optimizer: Optimizer) -> list[Value]:
-    return [*optimizer.state, *(model.state_values().values() if isinstance(model, nn.Module) else ())]
+    return [
+        *optimizer.state,
+        *statistics_of(model),
+        *(model.parameters() if isinstance(model, nn.Module) else ()),
+    ]

@@ -10,7 +10,9 @@ import numpy as np
 from .. import nn
 from ..compiler import jit
 from ..engine import Value, assign, lean, read
+from ..engine.closures import captured
 from ..engine.ops.elementwise import require
+from ..engine.tree import branches, is_container
 from ..nn.roles import one_number
 from ..optim import Optimizer
 from .prediction import output_of
@@ -27,8 +29,7 @@ class Steps:
 
     def __init__(self, model: Any, loss: Loss, optimizer: Optimizer, compile: bool) -> None:
         self.model, self.loss, self.compile = model, loss, compile
-        held = model.state_values().values() if isinstance(model, nn.Module) else ()
-        statistics = [value for value in held if not value.requires_grad]
+        statistics = statistics_of(model)
 
         def forward(x: Any) -> Any:
             return output_of(model, x)
@@ -87,3 +88,20 @@ def steps_for(model: Any, loss: Loss, optimizer: Optimizer, compile: bool) -> St
     if steps is None or (steps.model, steps.loss, steps.compile) != (model, loss, compile):
         steps = optimizer.compiled_steps = Steps(model, loss, optimizer.alias(), compile)
     return steps
+
+
+def statistics_of(model: Any) -> list[Value]:
+    """The constants, such as running statistics, of the modules that `model` is or wraps."""
+    found, seen = [model], {id(model)}
+    for thing in found:  # the list grows as it is read
+        if isinstance(thing, nn.Module):
+            continue
+        if is_container(thing):
+            parts = list(branches(thing).values())
+        else:
+            parts = [thing.__wrapped__] if hasattr(thing, "__wrapped__") else captured(thing)
+        new = {id(x): x for x in parts if id(x) not in seen and (callable(x) or is_container(x))}
+        seen.update(new)
+        found += new.values()
+    held = (value for x in found if isinstance(x, nn.Module) for value in x.state_values().values())
+    return [value for value in dict.fromkeys(held) if not value.requires_grad]
