@@ -79,7 +79,17 @@ def test_hard_points():
 DENSE = np.where(normal(4, 5) > 0.3, normal(5, 4).T, 0)
 
 
-@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.csc_matrix, sparse.coo_array, sparse.lil_matrix])
+@pytest.mark.parametrize(
+    "kind",
+    [
+        sparse.csr_array,
+        sparse.csc_matrix,
+        sparse.coo_array,
+        sparse.lil_matrix,
+        sparse.dia_array,
+        sparse.dok_array,
+    ],
+)
 @pytest.mark.parametrize("shape", [(5,), (5, 1), (5, 3), (2, 5, 3)])
 def test_a_sparse_product_on_either_side(kind, shape):
     matrix, x = kind(DENSE), normal(*shape)
@@ -90,15 +100,25 @@ def test_a_sparse_product_on_either_side(kind, shape):
     assert (matrix @ Value(np.float32(x))).dtype == np.float32
 
 
-@pytest.mark.filterwarnings("ignore")
-def test_a_sparse_product_under_jit_follows_its_matrix():
-    first, second = sparse.csr_array(DENSE), sparse.csr_array(2 * DENSE)
-    both = tg.value_and_grad(lambda x: ((first @ x) * np.sin(second @ x)).sum())
-    compiled, x = tg.jit(both), normal(5, 2)
-    for _ in range(3):
-        assert_allclose(compiled(x)[1], both(x)[1])
+@pytest.mark.parametrize("kind", [sparse.csr_array, sparse.coo_matrix])
+@pytest.mark.parametrize(
+    "product",
+    [lambda a, x: a @ x, lambda a, x: x.T @ a.T, lambda a, x: a.T @ (a @ x), lambda a, x: x[:4].T @ a],
+)
+def test_a_sparse_product_compiles_and_follows_its_matrix(kind, product):
+    first, second, x = kind(DENSE), kind(2 * DENSE), normal(5, 2)
+    slope = tg.grad(lambda x: (product(first, x) * np.sin(product(second, x))).sum())
+
+    def both(x):
+        return product(first, x), slope(x)
+
+    compiled = assert_compiles(both, x)
     first.data[0] = 7
-    assert_allclose(compiled(x)[1], both(x)[1])
+    second.data = second.data + 1
+    for _ in range(3):
+        for found, expected in zip(compiled(x), both(x)):
+            assert_allclose(found, expected, strict=True)
+        second.data[1] += 1
 
 
 def test_a_later_change_to_the_sparse_matrix_leaves_the_gradient_alone():

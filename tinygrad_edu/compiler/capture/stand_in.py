@@ -11,6 +11,7 @@ from typing import Any, NoReturn, cast
 import numpy as np
 
 from ...engine import Op, Options, Value, apply, as_value, assign, peek, read, thread
+from ...engine.numpy_api.scipy_functions import asks_for_a_product
 from ...engine.numpy_api.shapes import transpose
 from ...engine.ops import elementwise, indexing, shapes
 from ...engine.promises.dtypes import BARE
@@ -60,7 +61,8 @@ class StandIn(Value):
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
-        return StandIn if _is_ours(sys._getframe(1)) else type(self.buffer)
+        caller = sys._getframe(1)
+        return StandIn if _is_ours(caller) or asks_for_a_product(caller) else type(self.buffer)
 
     def __hash__(self) -> int:
         if _is_ours(sys._getframe(1)):
@@ -74,6 +76,8 @@ class StandIn(Value):
         return operator.index(self.buffer)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if asks_for_a_product(sys._getframe(1)):
+            return np.array(None)
         indexing = ", or using it as an index into a plain array" * (self.dtype.kind != "f")
         peek(f"Handing an array argument to plain NumPy, as np.asarray(x) does{indexing},")
         return np.array(self.buffer, dtype)

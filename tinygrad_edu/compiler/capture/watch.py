@@ -109,6 +109,11 @@ class Watch(Listener):
             if package in UNWATCHED or package.startswith("namedtuple_") or code.co_filename == GENERATED:
                 self._unwatched(frame, package, part)
                 return None
+            if (package, part) == ("scipy", "sparse") and _only_reads_its_matrix(frame):
+                if self._is_outside(matrix := frame.f_locals.get("self")):
+                    for name in vars(matrix):
+                        self.reach.follow(matrix, "a sparse matrix", (name,))
+                return self._mute(frame)
             is_python = package in sys.stdlib_module_names and is_library_file(code.co_filename)
             helping = is_python and not (frame.f_back and frame.f_back.f_trace == self._event)
             if code.co_name == "__del__" or (helping and package in _ASIDE):
@@ -243,6 +248,12 @@ class Watch(Listener):
         outside = self._is_outside(thing)
         if not self.is_over and self._is_new(name, id(thing) if outside else type(thing)):
             (self.reach.follow if outside else self.reach.follow_made)(thing, type(thing).__name__, (name,))
+
+
+def _only_reads_its_matrix(frame: FrameType) -> bool:
+    """Whether a method of SciPy's sparse matrices is a product, a transpose, or at work for our op."""
+    caller = frame.f_back.f_code.co_filename if frame.f_back else ""
+    return frame.f_code.co_name in ("__matmul__", "__rmatmul__", "T") or caller.startswith(PACKAGE_FOLDER)
 
 
 def _came_from_an_op(error: BaseException, traceback: TracebackType | None) -> bool:

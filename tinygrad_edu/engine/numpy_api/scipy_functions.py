@@ -87,12 +87,12 @@ def sparse_matmul(a: Any, b: Any) -> Array:
     return y if on_left or y.ndim == 1 else y.mT
 
 
-def asks_for_a_product(caller: FrameType) -> bool:
-    """Whether the caller of `__array__` is SciPy, working on `sparse @ value`.
+def asks_for_a_product(caller: FrameType | None) -> bool:
+    """Whether `caller` is SciPy, working on `sparse @ value`.
 
     It ignores NumPy's protocols, and leaves the product to its right operand only if that converts to an
     array of one object.
     """
-    outer = caller.f_back
-    is_scipys = caller.f_globals.get("__name__", "").startswith("scipy.sparse")
-    return bool(is_scipys and outer and outer.f_code.co_name == "__matmul__")
+    if not caller or not str(caller.f_globals.get("__name__")).startswith("scipy.sparse"):
+        return False
+    return caller.f_code.co_name == "__matmul__" or asks_for_a_product(caller.f_back)
