@@ -1,7 +1,7 @@
 """Optimizers and learning-rate schedules, with PyTorch's arguments and arithmetic."""
 
+from ..engine.clipping import clip_grad_norm_
 from . import schedules as lr_scheduler  # the name under which PyTorch keeps them
-from .clipping import clip_grad_norm_
 from .lbfgs import LBFGS
 from .optimizer import Optimizer
 from .rules import SGD, Adadelta, Adagrad, Adam, AdamW, RMSprop

@@ -8,10 +8,11 @@ import numpy as np
 
 from ..engine import Array, Value, as_numbers, assign, assign_grad, peek, read, read_grad, setting, thread
 from ..engine.callers import warn_once
+from ..engine.parameters import distinct_leaves, listed
 from ..engine.promises.buffers import STALE, USED
 from ..engine.promises.dtypes import BARE
 from .bundles import ELEMENTWISE, Bundle, State, working_dtype
-from .groups import Group, Settings, checked, distinct_leaves, listed
+from .groups import Group, Settings, checked
 
 
 class Optimizer:

@@ -6,9 +6,11 @@ from functools import reduce
 
 import numpy as np
 
-from ..engine import Array, Value, as_value, assign_grad, read_grad
-from ..engine.ops.elementwise import require
-from .groups import distinct_leaves, listed
+from .core import Array
+from .ops.elementwise import require
+from .parameters import distinct_leaves, listed
+from .promises.buffers import assign_grad, read_grad
+from .value import Value, as_value
 
 
 @np.errstate(over="ignore", invalid="ignore")
