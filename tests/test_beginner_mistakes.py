@@ -95,23 +95,13 @@ MISTAKES = {
     # Habits from PyTorch, Keras and micrograd
     "tg.tensor([1.0])": "tg.Value(data)",
     "tg.zeros(3)": "np.zeros",
-    "tg.exp(v)": "np.exp",
-    "tg.manual_seed(0)": "tg.seed",
-    "tg.cat([v, v])": "tg.concatenate",
-    "tg.stack([v, v], dim=0)": "axis=",
-    "v.view(3, 2)": ".reshape",
-    "v.unsqueeze(0)": "np.expand_dims",
-    "v.permute(1, 0)": ".transpose",
-    "v.flatten(1)": "v.reshape(len(v), -1)",
-    "v.sum(dim=0)": "axis=",
-    "v.softmax(dim=1)": "axis=",
-    "v.mean(0, keepdim=True)": "keepdims=",
-    "v.float()": ".astype",
-    "v.to('cpu')": "leave the call out",
-    "model.to('cpu')": "leave the call out",
+    "v.cuda()": "leave the call out",
+    "model.to('cuda')": "runs on the 'cpu'",
+    "v.mul_(2)": ".data",
+    "v.view(np.int64)": ".astype",
+    "'%.2f' % s": ".item()",
+    "import matplotlib.figure as m; m.Figure().add_subplot().imshow(v)": ".numpy()",
     "model.fit(X, Y)": "tg.fit(model, ...)",
-    "nn.Parameter(v)": "self.w = Value(array)",
-    "nn.ModuleList([model])": "plain list",
     "nn.Neuron(2)": "nn.scalar",
     "s._backward()": "tg.backward_steps",
     "tg.draw_dot(s)": "tg.draw(value)",
@@ -138,4 +128,4 @@ def test_advice_does_not_take_a_name_from_a_user():
 
     net = Net()
     assert net.predict().item() == 2 and net.parameters() == [net.to]
-    assert not hasattr(net, "fit") and not hasattr(net.to, "view")
+    assert not hasattr(net, "fit") and not hasattr(net.to, "grad_fn")

@@ -3,7 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .engine import Op, Value, concatenate, no_grad, seed, solve_triangular, stack, where
+from .engine import Op, Value, as_value, concatenate, no_grad, seed, solve_triangular, stack, where
+from .engine.numpy_api import pytorch_spellings
 
 if TYPE_CHECKING:
     from . import datasets, distributions, metrics, nn, optim, random, testing, viz
@@ -56,18 +57,16 @@ _HOMES = {
     "viz": ("backward_steps", "draw", "explain"),
 }
 
+# Names in `torch` that mean the same here.
+_ALIASES = {name: pytorch_spellings.as_function(name, as_value) for name in pytorch_spellings.FUNCTIONS}
+_ALIASES |= pytorch_spellings.NAMES | {"cat": concatenate, "manual_seed": seed}
+
 # What people look for here out of habit, and where it is.
 _ADVICE = {
-    "tensor Tensor from_numpy as_tensor": "Use tg.Value(data), for scalars and tensors alike.",
-    "zeros ones arange linspace eye": "Make the array with NumPy: tg.Value(np.{name}(...)).",
+    "tensor Tensor from_numpy as_tensor": "Use tg.Value(data). For inputs, add requires_grad=False.",
+    "zeros ones full empty arange linspace eye": "Make the array with NumPy: tg.Value(np.{name}(...)).",
     "rand randn": "Use tg.random.uniform or normal; for a parameter, tg.Value(np.random.{name}(...)).",
-    "exp log sqrt sin cos tanh abs sum mean matmul einsum": "NumPy's functions take Values: np.{name}(...).",
-    "relu sigmoid softmax": "It is a method of Values: v.{name}().",
-    "float32 float64": "Use np.{name}.",
-    "manual_seed": "Use tg.seed(n).",
-    "cat": "Use tg.concatenate([...]).",
     "draw_dot": "Use tg.draw(value).",
-    "device cuda": "Everything runs on the CPU, so there is no device to choose.",
     "Module Linear Sequential MLP": "Use tg.nn.{name}.",
     "SGD Adam": "Use tg.optim.{name}.",
     "gradcheck check_gradients check_backward": "Use tg.testing.{name}.",
@@ -75,6 +74,8 @@ _ADVICE = {
 
 
 def __getattr__(name: str) -> Any:
+    if name in _ALIASES:
+        return _ALIASES[name]
     if name not in __all__ and name != "estimators":  # it needs scikit-learn, which `import *` must not
         advice = [text.format(name=name) for names, text in _ADVICE.items() if name in names.split()]
         raise AttributeError(". ".join([f"module {__name__!r} has no attribute {name!r}", *advice]))

@@ -5,7 +5,44 @@ Each entry takes the library to use (ours or PyTorch's), so the same line builds
 
 import numpy as np
 
-IMAGES = (3, 2, 7, 6)
+IMAGES, SIGNALS, SEQUENCES = (3, 2, 7, 6), (3, 2, 7), (3, 2, 4)
+LATER = np.triu(np.ones((3, 3), bool), 1)
+PADDING = np.array([[False, False, True], [False, False, False]])
+
+
+def called(layer, call):
+    """A case for a layer that takes or gives several things. `call(layer, x, constant)` makes them one."""
+
+    def make(nn):
+        class Called(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layer = layer(nn)
+
+            def forward(self, x):
+                def constant(array):  # PyTorch takes only tensors, and floats only in the input's dtype
+                    if not hasattr(x, "new_tensor"):
+                        return array
+                    return x.new_tensor(array).bool() if array.dtype == bool else x.new_tensor(array)
+
+                return call(self.layer, x, constant)
+
+        return Called()
+
+    return make
+
+
+def attention(call, **options):
+    def joined(layer, x, constant):
+        y, weights = call(layer, x, constant)
+        return y if weights is None else y + weights.cumsum(-1).sin().mean()
+
+    return called(lambda nn: nn.MultiheadAttention(4, 2, **options), joined)
+
+
+def encoder(nn, **options):
+    return nn.TransformerEncoderLayer(4, 2, 3, 0.0, **options)
+
 
 # name: (a function of `nn` that makes the layer, the input's shape)
 LAYERS = {
@@ -16,6 +53,58 @@ LAYERS = {
     "conv, strided": (lambda nn: nn.Conv2d(2, 3, (3, 2), (2, 3), (1, 2), bias=False), IMAGES),
     "conv, dilated": (lambda nn: nn.Conv2d(2, 2, 3, padding="same", dilation=(2, 1)), IMAGES),
     "conv, one image": (lambda nn: nn.Conv2d(2, 3, 1, padding="valid"), IMAGES[1:]),
+    "conv, groups": (lambda nn: nn.Conv2d(4, 6, 2, 1, 1, 1, 2), (2, 4, 3, 4)),
+    "conv, depthwise": (lambda nn: nn.Conv2d(2, 4, 3, 2, groups=2, bias=False), IMAGES[1:]),
+    "conv 1d": (lambda nn: nn.Conv1d(2, 3, 3, 2, 1), SIGNALS),
+    "conv 1d, one signal": (lambda nn: nn.Conv1d(2, 4, 3, 1, "same", 2, groups=2), SIGNALS[1:]),
+    "transposed conv": (lambda nn: nn.ConvTranspose2d(2, 3, 4, 2, 1), (2, 2, 3, 2)),
+    "transposed conv, every option": (
+        lambda nn: nn.ConvTranspose2d(4, 2, (2, 3), (3, 1), (0, 2), (2, 1), 2, False, (1, 2)), (4, 2, 3)
+    ),
+    "max pool 1d": (lambda nn: nn.MaxPool1d(3, 2, 1, 2), SIGNALS),
+    "average pool 1d": (lambda nn: nn.AvgPool1d(2, padding=1), SIGNALS[1:]),
+    "adaptive pool": (lambda nn: nn.AdaptiveAvgPool2d(1), IMAGES),
+    "adaptive pool, uneven": (lambda nn: nn.AdaptiveAvgPool2d((3, 8)), IMAGES[1:]),
+    "adaptive pool, one axis": (lambda nn: nn.AdaptiveAvgPool2d((None, 2)), IMAGES),
+    "upsample": (lambda nn: nn.Upsample(scale_factor=2), (2, 2, 3, 2)),
+    "upsample, uneven": (lambda nn: nn.Upsample((5, 8)), (1, 2, 7, 3)),
+    "upsample, bilinear": (lambda nn: nn.Upsample(None, (1.7, 2), "bilinear"), (2, 2, 3, 2)),
+    "upsample, aligned": (lambda nn: nn.Upsample(10, mode="linear", align_corners=True), SIGNALS),
+    "group norm": (lambda nn: nn.GroupNorm(2, 4), (2, 4, 3, 2)),
+    "group norm, plain": (lambda nn: nn.GroupNorm(1, 4, 1e-2, affine=False), (5, 4)),
+    "rms norm": (lambda nn: nn.RMSNorm(4), (2, 3, 4)),
+    "rms norm, plain": (lambda nn: nn.RMSNorm((3, 4), 0.1, False), (2, 3, 4)),
+    "attention": (attention(lambda f, x, c: f(x, x, x)), SEQUENCES),
+    "attention, masked": (
+        attention(lambda f, x, c: f(x, x, x, c(PADDING), False, c(LATER)), bias=False), SEQUENCES
+    ),
+    "attention, across": (
+        attention(
+            lambda f, x, c: f(x[:, :1], x[..., :3], x[..., 2:], average_attn_weights=False,
+                              attn_mask=c(np.cos(np.arange(12)).reshape(6, 1, 2))),
+            kdim=3, vdim=2, batch_first=True,
+        ),
+        SEQUENCES,
+    ),
+    "attention, one sequence": (attention(lambda f, x, c: f(x[:2], x, x * x, c(PADDING[0]))), (3, 4)),
+    "encoder layer": (encoder, SEQUENCES),
+    "encoder, norm first": (
+        called(
+            lambda nn: nn.TransformerEncoder(
+                encoder(nn, activation="gelu", layer_norm_eps=0.1, batch_first=True, norm_first=True,
+                        bias=False),
+                2, nn.LayerNorm(4, 0.1), enable_nested_tensor=False,
+            ),
+            lambda f, x, c: f(x, c(LATER), c(PADDING)),
+        ),
+        (2, 3, 4),
+    ),
+    "module list": (
+        called(lambda nn: nn.ModuleList([nn.Linear(4, 4), nn.PReLU()]), lambda f, x, c: f[1](f[0](x))), (5, 4)
+    ),
+    "module dict": (
+        called(lambda nn: nn.ModuleDict({"a": nn.Linear(4, 2)}), lambda f, x, c: f["a"](x) * f.a(x)), (5, 4)
+    ),
     "max pool": (lambda nn: nn.MaxPool2d(2), IMAGES),
     "max pool, padded": (lambda nn: nn.MaxPool2d(3, 2, 1, (1, 2)), IMAGES),
     "average pool": (lambda nn: nn.AvgPool2d((2, 3)), IMAGES[1:]),
@@ -54,7 +143,7 @@ LAYERS = {
         ),
         IMAGES,
     ),
-}
+}  # fmt: skip
 OUR_LAYERS = {
     "binary step": (lambda nn: nn.BinaryStep(), (5, 4)),
     "lecun tanh": (lambda nn: nn.LeCunTanh(), (5, 4)),
@@ -81,6 +170,10 @@ FUNCTIONS = {
     "mse, summed": (lambda F, x, y: F.mse_loss(x, y, reduction="sum"), _reals),
     "l1": (lambda F, x, y: F.l1_loss(x, y, reduction="none"), _reals),
     "huber": (lambda F, x, y: F.huber_loss(x, y, delta=0.8), _reals),
+    "smooth l1": (lambda F, x, y: F.smooth_l1_loss(x, y, beta=0.8), _reals),
+    "smooth l1, sharp": (lambda F, x, y: F.smooth_l1_loss(x, y, reduction="sum", beta=0.0), _reals + 9),
+    "kl": (lambda F, x, p: F.kl_div(x.log_softmax(1), p, reduction="batchmean"), _soft * (_soft > 0.1)),
+    "kl, logs": (lambda F, x, p: F.kl_div(x, p, reduction="none", log_target=True), np.log(_soft)),
     "bce": (lambda F, x, y, w: F.binary_cross_entropy(x.sigmoid(), y, w), _shares, _weights),
     "bce, no sigmoid": (lambda F, x, y: F.binary_cross_entropy(x.sin() * 0.4 + 0.5, y), _shares),
     "bce with logits": (lambda F, x, y: F.binary_cross_entropy_with_logits(x, y), _shares),

@@ -39,6 +39,8 @@ def test_function_agrees_with_finite_differences(name):
         F.mse_loss,
         F.l1_loss,
         F.huber_loss,
+        F.smooth_l1_loss,
+        F.kl_div,
         F.binary_cross_entropy,
         F.binary_cross_entropy_with_logits,
         F.cross_entropy,

@@ -1,3 +1,4 @@
+import copy
 import math
 
 import numpy as np
@@ -163,6 +164,74 @@ def test_starting_weights_have_their_spread(start, std):
     assert weight.data.std() == pytest.approx(std, rel=0.02)
 
 
+@pytest.mark.parametrize("shape", [(3, 5), (5, 3), (4, 2, 3)])
+def test_an_orthogonal_start_keeps_lengths(shape):
+    matrix = nn.init.orthogonal_(Value(np.zeros(shape)), gain=2).data.reshape(shape[0], -1)
+    assert_allclose(np.linalg.svd(matrix, compute_uv=False), 2)
+
+
+def test_an_orthogonal_start_favours_no_sign():
+    tg.seed(0)
+    corners = [nn.init.orthogonal_(Value(np.zeros((2, 2)))).data[0, 0] for _ in range(200)]
+    assert abs(np.mean(corners)) < 0.2
+
+
+def attend(x=None, **options):
+    x = np.cos(np.arange(24)).reshape(2, 3, 4) if x is None else x
+    tg.seed(0)
+    return nn.MultiheadAttention(4, 2)(x, x, x, **options)
+
+
+def test_causal_attention_needs_no_mask():
+    for told, masked in zip(attend(is_causal=True), attend(attn_mask=~np.tri(2, dtype=bool))):
+        assert_allclose(told.data, masked.data, 1e-6)
+
+
+def test_padded_keys_count_for_nothing_and_a_sequence_of_padding_gives_no_nan():
+    padding, x = np.array([[False, True], [True, True], [False, False]]), np.ones((2, 3, 4))
+    clean, _ = attend(x, key_padding_mask=padding)
+    x[1, 0] = np.nan
+    spoilt, _ = attend(x, key_padding_mask=padding)
+    assert np.isfinite(clean.data).all()
+    assert_allclose(spoilt.data[0], clean.data[0], 1e-6)
+
+
+def test_rms_norm_does_not_overflow_float16():
+    assert_array_equal(F.rms_norm(np.float16([300, -300]), 2).data, np.float16([1, -1]), strict=True)
+
+
+def test_an_impossible_class_adds_nothing_to_the_divergence():
+    log_q = Value([0, -np.inf])
+    loss = nn.KLDivLoss(reduction="sum")(log_q, [1, 0])
+    loss.backward()
+    assert loss.item() == 0 and log_q.grad.tolist() == [-1, 0]
+
+
+def test_an_option_that_we_lack_may_be_given_its_default():
+    assert nn.MaxPool2d(2, ceil_mode=False)(np.ones((1, 3, 3))).shape == (1, 1, 1)
+
+
+def test_module_lists_and_dicts_behave_as_lists_and_dicts():
+    a, b, c = nn.Linear(1, 1), nn.Linear(1, 1, bias=False), nn.ReLU()
+    row = nn.ModuleList(layer for layer in (a, c))
+    row += [b]
+    del row[1]
+    assert list(row) == [a, b] and list(row[::-1]) == [b, a]
+    named = nn.ModuleDict([("row", row), ("gone", c)])
+    assert named.pop("gone") is c and dict(named.eval()) == {"row": row} and not a.training
+    assert list(named.state_dict()) == ["row.0.weight", "row.0.bias", "row.1.weight"]
+    assert named != copy.deepcopy(named) and len({named, row}) == 2
+
+
+def test_a_parameter_is_a_new_leaf_and_a_buffer_is_saved_but_not_trained():
+    model = nn.Module()
+    model.w = nn.Parameter(Value([1.0], dtype=np.float32) * 2)
+    model.register_buffer("count", np.arange(2))
+    assert model.parameters() == [model.w] and model.w.dtype == np.float32
+    assert model.to("cpu", np.float64).state_dict().keys() == {"w", "count"}
+    assert (model.w.dtype, model.count.dtype) == (np.float64, np.int64)
+
+
 @pytest.mark.parametrize(
     ("mistake", "error", "message"),
     [
@@ -178,8 +247,33 @@ def test_starting_weights_have_their_spread(start, std):
         (lambda: nn.MLP(2, 3), ValueError, "nouts"),
         (lambda: nn.MLP(2, [3], "rleu"), ValueError, "'rleu'.*relu"),
         (lambda: nn.Dropout(20), ValueError, "between 0 and 1"),
-        (lambda: nn.ReLU(inplace=True), TypeError, "ReLU"),
-        (lambda: nn.Conv2d(2, 2, 3, groups=2), TypeError, "groups"),
+        (lambda: nn.ReLU(np.ones(3)), TypeError, "when you call it"),
+        (lambda: nn.Conv2d(2, 3, 3, groups=2), ValueError, "groups=2 must divide"),
+        (lambda: F.conv1d(np.ones((4, 5)), np.ones((3, 2, 1)), groups=2), ValueError, "groups=2"),
+        (lambda: nn.Conv1d(2, 2, 3, padding_mode="reflect"), TypeError, "padding_mode='reflect'.*np.pad"),
+        (lambda: nn.Conv1d(2, 2, 3)(np.ones((1, 8, 2))), ValueError, r"x\.transpose\(0, 2, 1\)"),
+        (lambda: nn.Conv1d(2, 2, (3, 3)), ValueError, "kernel_size must be one number,"),
+        (lambda: nn.ConvTranspose2d(2, 2, 3, 2, output_padding=2), ValueError, "less than the stride"),
+        (lambda: nn.ConvTranspose2d(2, 2, 3, padding="same"), ValueError, "as a number"),
+        (lambda: nn.ConvTranspose2d(1, 1, 2, padding=1)(np.ones((1, 1, 1))), ValueError, "cuts away"),
+        (lambda: nn.ConvTranspose2d(1, 1, 2)(np.ones((1, 1, 1)), output_size=2), TypeError, "output_size"),
+        (lambda: F.avg_pool1d(np.ones((1, 4)), 2, count_include_pad=False), TypeError, "count_include_pad"),
+        (lambda: nn.Upsample(), ValueError, "size or scale_factor"),
+        (lambda: nn.Upsample(4, mode="bicubic"), ValueError, "'bicubic' is not supported"),
+        (lambda: nn.Upsample(4, mode="bilinear")(np.ones((1, 2, 2))), ValueError, "2 more axes"),
+        (lambda: nn.Upsample(scale_factor=0.1)(np.ones((1, 2, 2))), ValueError, "at least 1"),
+        (lambda: nn.AdaptiveAvgPool2d((1, 1, 1))(np.ones((1, 2, 2))), ValueError, "output_size"),
+        (lambda: nn.GroupNorm(2, 3), ValueError, "multiple"),
+        (lambda: nn.GroupNorm(2, 4)(np.ones((3, 2, 2))), ValueError, r"\(N, 4"),
+        (lambda: nn.MultiheadAttention(4, 3), ValueError, "multiple"),
+        (lambda: nn.MultiheadAttention(4, 2, add_bias_kv=True), TypeError, "add_bias_kv"),
+        (lambda: attend(np.ones((2, 3, 5))), ValueError, r"\(L, N, 4\).*\(2, 3, 5\)"),
+        (lambda: attend(key_padding_mask=np.ones((2, 3), bool)), ValueError, r"shape \(3, 2\)"),
+        (lambda: attend(attn_mask=np.ones((2, 2), int)), TypeError, "forbidden.*mask == 0"),
+        (lambda: nn.ModuleList([nn.ReLU]), TypeError, r"ReLU\(\)"),
+        (lambda: nn.ModuleDict({"train": nn.ReLU()}), KeyError, "attribute"),
+        (lambda: F.kl_div(F.softmax([1, 2]), [0.5, 0.5]), ValueError, "log_softmax"),
+        (lambda: F.kl_div([-1, -1], [-1, -1]), ValueError, "between 0 and 1"),
         (lambda: nn.Conv2d(2, 2, 3, 2, "same"), ValueError, "stride"),
         (lambda: nn.Conv2d(3, 2, 3)(np.ones((1, 8, 8, 3))), ValueError, "channels seem to come last"),
         (lambda: nn.Conv2d(1, 2, 3)(np.ones((5, 8, 8))), ValueError, "channel axis"),

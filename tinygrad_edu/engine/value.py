@@ -11,6 +11,7 @@ from . import backward
 from .callers import warn_once
 from .core import Array, Node, Op, Options, ancestors
 from .modes import thread
+from .numpy_api.pytorch_spellings import Size
 from .ops import elementwise
 from .promises import isolation  # noqa: F401  (it plugs itself in)
 from .promises.buffers import as_numbers, freeze, kept, read, real_numbers
@@ -161,6 +162,7 @@ def _as_inputs(op: Op, operands: tuple[Any, ...]) -> tuple[Value, ...]:
             constant = Value.around(value._data.dtype.type(number), BARE)
             return (value, constant) if value is a else (constant, value)
 
+    operands = tuple([int(x) if type(x) is Size else x for x in operands])
     values = [x if isinstance(x, Value) or type(x) in (int, float) else as_value(x, BARE) for x in operands]
     dtypes = operand_dtypes(op, values, ranked=not thread.state.deriving)
     return tuple([as_value(x, BARE, dtype) for x, dtype in zip(values, dtypes)])

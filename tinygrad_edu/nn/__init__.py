@@ -2,7 +2,7 @@
 
 from typing import NoReturn
 
-from . import functional, init, scalar
+from . import functional, init, scalar, utils
 from .activations import (
     ELU,
     GELU,
@@ -20,26 +20,47 @@ from .activations import (
     Softplus,
     Tanh,
 )
-from .containers import MLP, Sequential
-from .convolution import AvgPool2d, Conv2d, MaxPool2d
+from .attention import MultiheadAttention, TransformerEncoder, TransformerEncoderLayer
+from .containers import MLP, ModuleDict, ModuleList, Parameter, Sequential
+from .convolution import (
+    AdaptiveAvgPool2d,
+    AvgPool1d,
+    AvgPool2d,
+    Conv1d,
+    Conv2d,
+    ConvTranspose2d,
+    MaxPool1d,
+    MaxPool2d,
+    Upsample,
+)
 from .layers import Dropout, Embedding, Flatten, Identity, Linear
-from .losses import BCELoss, BCEWithLogitsLoss, CrossEntropyLoss, HuberLoss, L1Loss, MSELoss, NLLLoss
+from .losses import (
+    BCELoss,
+    BCEWithLogitsLoss,
+    CrossEntropyLoss,
+    HuberLoss,
+    KLDivLoss,
+    L1Loss,
+    MSELoss,
+    NLLLoss,
+    SmoothL1Loss,
+)
 from .module import Module
-from .normalization import BatchNorm1d, BatchNorm2d, LayerNorm
+from .normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm, RMSNorm
 from .vectors import parameters_to_vector, vector_to_parameters
 
 __all__ = [
-    "ELU", "GELU", "MLP", "Activation", "AvgPool2d", "BCELoss", "BCEWithLogitsLoss", "BatchNorm1d",
-    "BatchNorm2d", "BinaryStep", "Conv2d", "CrossEntropyLoss", "Dropout", "Embedding", "Flatten", "Hardtanh",
-    "HuberLoss", "Identity", "L1Loss", "LayerNorm", "LeCunTanh", "LeakyReLU", "Linear", "LogSoftmax",
-    "MSELoss", "MaxPool2d", "Module", "NLLLoss", "PReLU", "ReLU", "Sequential", "SiLU", "Sigmoid", "Softmax",
-    "Softplus", "Tanh", "functional", "init", "parameters_to_vector", "scalar", "vector_to_parameters",
+    "ELU", "GELU", "MLP", "Activation", "AdaptiveAvgPool2d", "AvgPool1d", "AvgPool2d", "BCELoss",
+    "BCEWithLogitsLoss", "BatchNorm1d", "BatchNorm2d", "BinaryStep", "Conv1d", "Conv2d", "ConvTranspose2d",
+    "CrossEntropyLoss", "Dropout", "Embedding", "Flatten", "GroupNorm", "Hardtanh", "HuberLoss", "Identity",
+    "KLDivLoss", "L1Loss", "LayerNorm", "LeCunTanh", "LeakyReLU", "Linear", "LogSoftmax", "MSELoss",
+    "MaxPool1d", "MaxPool2d", "Module", "ModuleDict", "ModuleList", "MultiheadAttention", "NLLLoss", "PReLU",
+    "Parameter", "RMSNorm", "ReLU", "Sequential", "SiLU", "Sigmoid", "SmoothL1Loss", "Softmax", "Softplus",
+    "Tanh", "TransformerEncoder", "TransformerEncoderLayer", "Upsample", "functional", "init",
+    "parameters_to_vector", "scalar", "utils", "vector_to_parameters",
 ]  # fmt: skip
 
 _ADVICE = {
-    "Parameter": "A Value in a module's attribute is a parameter: self.w = Value(array).",
-    "ModuleList": "Use a plain list. Its modules are found.",
-    "ModuleDict": "Use a plain dict. Its modules are found.",
     "Neuron": "micrograd's classes are in tinygrad_edu.nn.scalar.",
     "Layer": "micrograd's classes are in tinygrad_edu.nn.scalar.",
 }

@@ -1,4 +1,4 @@
-"""Activations as layers. The formulas are in `nn.functional`."""
+"""Activations as layers. The formulas are in `nn.functional`. PyTorch's `inplace` changes nothing."""
 
 from collections.abc import Callable
 from typing import Any
@@ -53,13 +53,19 @@ class LeCunTanh(Module):
     forward = staticmethod(F.lecun_tanh)
 
 
-class ReLU(Module):
+class _TakesInplace(Module):
+    def __init__(self, inplace: bool = False) -> None:
+        if not isinstance(inplace, bool):  # as in `ReLU(x)`, which the base class explains
+            super().__init__(inplace)
+
+
+class ReLU(_TakesInplace):
     """max(x, 0)."""
 
     forward = staticmethod(F.relu)
 
 
-class SiLU(Module):
+class SiLU(_TakesInplace):
     """x σ(x)."""
 
     forward = staticmethod(F.silu)
@@ -68,7 +74,7 @@ class SiLU(Module):
 class Hardtanh(Module):
     """x, kept between `min_val` and `max_val`."""
 
-    def __init__(self, min_val: float = -1.0, max_val: float = 1.0) -> None:
+    def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         self.min_val, self.max_val = min_val, max_val
 
     def forward(self, x: Any) -> Value:
@@ -78,7 +84,7 @@ class Hardtanh(Module):
 class LeakyReLU(Module):
     """x where x > 0, else negative_slope · x."""
 
-    def __init__(self, negative_slope: float = 0.01) -> None:
+    def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         self.negative_slope = negative_slope
 
     def forward(self, x: Any) -> Value:
@@ -98,7 +104,7 @@ class PReLU(Module):
 class ELU(Module):
     """x where x > 0, else alpha · (eˣ − 1)."""
 
-    def __init__(self, alpha: float = 1.0) -> None:
+    def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         self.alpha = alpha
 
     def forward(self, x: Any) -> Value:

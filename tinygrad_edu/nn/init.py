@@ -12,7 +12,8 @@ from ..engine import Value
 from ..engine.random import generator
 from .inputs import float_dtype
 
-_GAINS = {"linear": 1.0, "conv2d": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2)}
+_GAINS = {"linear": 1.0, "sigmoid": 1.0, "tanh": 5 / 3, "relu": math.sqrt(2)}
+_GAINS |= dict.fromkeys(("conv1d", "conv2d", "conv_transpose2d"), 1.0)
 
 
 def constant_(p: Value, val: float) -> Value:
@@ -60,6 +61,17 @@ def kaiming_uniform_(p: Value, a: float = 0, mode: str = "fan_in", nonlinearity:
     return _uniform_with_std(p, _kaiming_std(p, a, mode, nonlinearity))
 
 
+def orthogonal_(p: Value, gain: float = 1.0) -> Value:
+    """Orthonormal rows or, if there are fewer of those, columns, times `gain`: for a recurrent weight.
+
+    Multiplying by it keeps lengths, so over many steps a signal neither dies out nor blows up.
+    """
+    columns, rows = _fans(p)["fan_in"], len(p)
+    q, r = np.linalg.qr(generator().normal(size=(max(rows, columns), min(rows, columns))))
+    q = q * np.sign(np.diag(r))  # without this, some directions would be likelier than others
+    return _fill(p, gain * (q if rows >= columns else q.T).reshape(p.shape))
+
+
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     """The factor that makes up for how much an activation shrinks its input."""
     if nonlinearity == "leaky_relu":
@@ -70,10 +82,15 @@ def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
 
 
 def weight_and_bias(shape: tuple[int, ...], bias: bool, dtype: Any) -> tuple[Value, Value | None]:
-    """New parameters for a linear or convolutional layer, uniform on ±1 / √fan_in as PyTorch's are."""
-    bound, dtype = 1 / math.sqrt(math.prod(shape[1:])), float_dtype(dtype)
-    weight = Value(generator().uniform(-bound, bound, shape), dtype=dtype)
-    return weight, Value(generator().uniform(-bound, bound, shape[0]), dtype=dtype) if bias else None
+    """New parameters for a layer whose weight has the shape (out, in, ...)."""
+    fan_in = math.prod(shape[1:])
+    return parameter(shape, fan_in, dtype), parameter(shape[:1], fan_in, dtype) if bias else None
+
+
+def parameter(shape: tuple[int, ...], fan: int, dtype: Any) -> Value:
+    """A new parameter, uniform on ±1 / √fan as PyTorch's are."""
+    bound = 1 / math.sqrt(fan)
+    return Value(generator().uniform(-bound, bound, shape), dtype=float_dtype(dtype))
 
 
 def _fill(p: Value, numbers: Any) -> Value:

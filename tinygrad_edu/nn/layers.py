@@ -1,10 +1,8 @@
 """The basic layers."""
 
-import math
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
 from ..engine import Value, as_value
 from . import functional as F
@@ -52,7 +50,7 @@ class Embedding(Module):
 class Dropout(Module):
     """In training, zero each element with probability `p` and scale the rest by 1 / (1 − p)."""
 
-    def __init__(self, p: float = 0.5) -> None:
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         self.p = probability(p)
 
     def forward(self, x: Any) -> Value:
@@ -66,13 +64,7 @@ class Flatten(Module):
         self.start_dim, self.end_dim = start_dim, end_dim
 
     def forward(self, x: Any) -> Any:
-        x = as_value(as_array(x))
-        start, end = (normalize_axis_index(axis, x.ndim) for axis in (self.start_dim, self.end_dim))
-        if start > end:
-            raise ValueError(
-                f"For shape {x.shape}, start_dim={self.start_dim} comes after end_dim={self.end_dim}."
-            )
-        return x.reshape((*x.shape[:start], math.prod(x.shape[start : end + 1]), *x.shape[end + 1 :]))
+        return as_value(as_array(x)).flatten(self.start_dim, self.end_dim)
 
 
 class Identity(Module):

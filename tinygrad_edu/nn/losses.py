@@ -43,6 +43,18 @@ class HuberLoss(_Loss):
     function = staticmethod(F.huber_loss)
 
 
+class SmoothL1Loss(_Loss):
+    """`functional.smooth_l1_loss`."""
+
+    function = staticmethod(F.smooth_l1_loss)
+
+
+class KLDivLoss(_Loss):
+    """`functional.kl_div`."""
+
+    function = staticmethod(F.kl_div)
+
+
 class BCELoss(_Loss):
     """`functional.binary_cross_entropy`."""
 

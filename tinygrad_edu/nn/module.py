@@ -12,8 +12,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..engine import Array, Value, assign, assign_grad, peek, read, read_grad, thread
-from ..engine.numpy_api.pytorch_spellings import NO_DEVICES, advise
+from ..engine import Array, Value, as_value, assign, assign_grad, peek, read, read_grad, thread
+from ..engine.numpy_api.pytorch_spellings import ADVICE, advise, alias, dtype_among
 from .computed import check_replacement, checking_weights
 from .inputs import float_dtype
 from .members import Named, members
@@ -260,6 +260,18 @@ def _outline(module: Module, above: tuple[Module, ...]) -> list[str]:
     return lines
 
 
-advise(Module, dict.fromkeys(("to", "cpu", "cuda"), NO_DEVICES))
+def _register_buffer(module: Module, name: str, tensor: Any) -> None:
+    """Keep a constant, which is saved with the model but not trained."""
+    setattr(module, name, None if tensor is None else as_value(tensor).detach())
+
+
+def _to(module: Module, *to: Any, **named: Any) -> Module:
+    """`astype`, if a dtype is given. The only device is "cpu"."""
+    dtype = dtype_among(*to, **named)
+    return module if dtype is None else module.astype(dtype)
+
+
+alias(Module, {"register_buffer": _register_buffer, "to": _to, "cpu": lambda m: m})
+alias(Module, {"float": lambda m: m.astype(np.float32), "double": lambda m: m.astype(np.float64)})
+advise(Module, {"cuda": ADVICE["cuda"]})
 advise(Module, {name: f"Use tg.{name}(model, ...)." for name in ("fit", "predict")})
-advise(Module, {"register_buffer": "Keep a Value(..., requires_grad=False) in an attribute."})

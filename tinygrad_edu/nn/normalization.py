@@ -8,7 +8,7 @@ import numpy as np
 from ..engine import Value, assign, read
 from . import functional as F
 from .functional.normalization import shape_of
-from .inputs import as_floats, float_dtype, whole
+from .inputs import as_array, as_floats, float_dtype, whole
 from .module import Module
 
 
@@ -89,3 +89,52 @@ class LayerNorm(Module):
 
     def forward(self, x: Any) -> Value:
         return F.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class RMSNorm(Module):
+    """x / √(mean x² + eps) · weight, over the last axes: `LayerNorm` without the centring or the bias."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        *,
+        dtype: Any = None,
+    ) -> None:
+        self.normalized_shape, self.eps = shape_of(normalized_shape), eps
+        ones = np.ones(self.normalized_shape, float_dtype(dtype))
+        self.weight = Value(ones) if elementwise_affine else None
+
+    def forward(self, x: Any) -> Value:
+        return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
+class GroupNorm(Module):
+    """Normalise each example of (N, C, ...) over each of `num_groups` runs of channels."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        *,
+        bias: bool = True,
+        dtype: Any = None,
+    ) -> None:
+        self.num_groups = whole("num_groups", num_groups)
+        self.num_channels, self.eps = whole("num_channels", num_channels), eps
+        if num_channels % num_groups:
+            raise ValueError(
+                f"num_channels ({num_channels}) must be a multiple of num_groups ({num_groups})."
+            )
+        ones = np.ones(num_channels, float_dtype(dtype))
+        self.weight = Value(ones) if affine else None
+        self.bias = Value(0 * ones) if affine and bias else None
+
+    def forward(self, x: Any) -> Value:
+        x = as_array(x)
+        if self.weight is not None and x.shape[1:2] != self.weight.shape:
+            raise ValueError(f"This GroupNorm takes shape (N, {self.num_channels}, ...), but got {x.shape}.")
+        return F.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)

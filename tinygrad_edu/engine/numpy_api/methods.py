@@ -10,7 +10,7 @@ import numpy as np
 from ..core import Op, Operand, Options
 from ..ops import activations, elementwise, linalg, special
 from . import IMPLEMENTED, UnsupportedError, answer, constants, indexing, reductions, shapes, ufuncs
-from .pytorch_spellings import TENSOR_METHODS, advise, with_numpy_keywords
+from .pytorch_spellings import ADVICE, METHODS, advise, alias, with_pytorch_keywords
 from .reductions import Axis, axes_of
 from .registry import as_computed, name_of
 from .scipy_functions import is_sparse, sparse_matmul, special_function
@@ -73,7 +73,8 @@ class ArrayMethods(Operand):
     sum, mean, prod, cumsum = reductions.sum, reductions.mean, reductions.prod, reductions.cumsum
     max, min, argmax, argmin = reductions.max, reductions.min, reductions.argmax, reductions.argmin
     var, std, any, all = reductions.var, reductions.std, reductions.any, reductions.all
-    swapaxes, squeeze, flatten, ravel = shapes.swapaxes, shapes.squeeze, shapes.ravel, shapes.ravel
+    swapaxes, squeeze, ravel = shapes.swapaxes, shapes.squeeze, shapes.ravel
+    flatten: Callable[..., Any]  # NumPy's and PyTorch's: see pytorch_spellings.py
     clip, astype, copy, round = ufuncs.clip, ufuncs.astype, ufuncs.copy, ufuncs.round
     cumprod, argsort, take, trace = reductions.cumprod, constants.argsort, indexing.take, indexing.trace
     dot, repeat, diagonal, nonzero = map(_as_method, (np.dot, np.repeat, np.diagonal, np.nonzero))
@@ -163,7 +164,8 @@ class ArrayMethods(Operand):
         raise TypeError(f"{name_of(function)} is not supported here.")
 
 
-advise(ArrayMethods, TENSOR_METHODS)
-for _name in ("sum", "mean", "prod", "cumsum", "max", "min", "argmax", "argmin", "var", "std", "squeeze",
-              "softmax", "log_softmax", "logsumexp"):  # fmt: skip
-    setattr(ArrayMethods, _name, with_numpy_keywords(getattr(ArrayMethods, _name)))
+alias(ArrayMethods, METHODS)
+advise(ArrayMethods, ADVICE)
+for _name in ("sum", "mean", "prod", "cumsum", "cumprod", "max", "min", "argmax", "argmin", "argsort", "any",
+              "all", "var", "std", "squeeze", "softmax", "log_softmax", "logsumexp"):  # fmt: skip
+    setattr(ArrayMethods, _name, with_pytorch_keywords(getattr(ArrayMethods, _name)))

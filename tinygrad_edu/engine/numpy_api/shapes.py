@@ -11,7 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from ..core import Array
 from ..ops import shapes as ops
 from .indexing import along
-from .pytorch_spellings import with_numpy_keywords
+from .pytorch_spellings import with_pytorch_keywords
 from .reductions import Axis, axes_of
 from .registry import IMPLEMENTED, UnsupportedError, implements, operand
 
@@ -37,10 +37,6 @@ def reshape(x: Array, shape: Any, order: str = "C") -> Array:
 @implements(np.ravel)
 def ravel(x: Array, order: str = "C") -> Array:
     """All elements, as a vector."""
-    if isinstance(order, int):
-        raise TypeError(
-            "flatten() takes no axis. To keep the rows, use v.reshape(len(v), -1) or nn.Flatten()."
-        )
     return reshape(x, -1, order)
 
 
@@ -155,7 +151,7 @@ def _some(parts: Iterable[Array]) -> list[Array]:
 
 
 @implements(np.concatenate)
-@with_numpy_keywords
+@with_pytorch_keywords
 def concatenate(parts: Iterable[Array], axis: int | None = 0) -> Array:
     """Join along an existing axis: (a, d) and (b, d) give (a + b, d)."""
     parts = _some(parts)
@@ -167,7 +163,7 @@ def concatenate(parts: Iterable[Array], axis: int | None = 0) -> Array:
 
 
 @implements(np.stack)
-@with_numpy_keywords
+@with_pytorch_keywords
 def stack(parts: Iterable[Array], axis: int = 0) -> Array:
     """Join along a new axis: n parts of shape (d,) give (n, d). A part may itself be a list of Values."""
     parts = [stack(part) if isinstance(part, list | tuple) and part else part for part in _some(parts)]

@@ -16,6 +16,7 @@ from ..core import Array, Operand
 from ..listeners import peek
 from ..modes import thread
 from ..numpy_api.methods import ArrayMethods
+from ..numpy_api.pytorch_spellings import size_of
 from ..tree import tree_map
 
 # Whether a gradient has been stepped on, and whether more was added to it after that.
@@ -94,7 +95,7 @@ class SafeBuffers(core.Value, ArrayMethods):
     @property
     def size(self) -> int:
         """The number of elements."""
-        return self._data.size  # type: ignore[no-any-return]
+        return size_of(self._data.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:

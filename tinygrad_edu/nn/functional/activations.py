@@ -1,4 +1,4 @@
-"""Activations. At a kink, each has PyTorch's slope."""
+"""Activations. At a kink, each has PyTorch's slope. `inplace` changes nothing: use the result."""
 
 # mypy: no-warn-return-any
 
@@ -58,19 +58,19 @@ def lecun_tanh(x: Any) -> Value:
     return 1.7159 * tanh(as_floats(x) * (2 / 3))
 
 
-def hardtanh(x: Any, min_val: float = -1.0, max_val: float = 1.0) -> Value:
+def hardtanh(x: Any, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> Value:
     """x, kept between `min_val` and `max_val`. At a bound the slope is 0."""
     if min_val > max_val:
         raise ValueError(f"min_val ({min_val}) must not be above max_val ({max_val}).")
     return hardtanh_op(as_floats(x), low=float(min_val), high=float(max_val))
 
 
-def relu(x: Any) -> Value:
+def relu(x: Any, inplace: bool = False) -> Value:
     """max(x, 0)."""
     return as_floats(x).relu()
 
 
-def leaky_relu(x: Any, negative_slope: float = 0.01) -> Value:
+def leaky_relu(x: Any, negative_slope: float = 0.01, inplace: bool = False) -> Value:
     """x where x > 0, else negative_slope · x."""
     return _leaky_relu(as_floats(x), negative_slope)
 
@@ -88,7 +88,7 @@ def prelu(x: Any, weight: Any) -> Value:
     return _leaky_relu(x, weight.reshape((-1,) + (1,) * (x.ndim - 2)))
 
 
-def elu(x: Any, alpha: float = 1.0) -> Value:
+def elu(x: Any, alpha: float = 1.0, inplace: bool = False) -> Value:
     """x where x > 0, else alpha · (eˣ − 1)."""
     return _elu(as_floats(x), alpha=float(alpha))
 
@@ -106,7 +106,7 @@ def gelu(x: Any, approximate: str = "none") -> Value:
     return x * (0.5 + 0.5 * tanh(math.sqrt(2 / math.pi) * x * (1 + 0.044715 * x**2)))
 
 
-def silu(x: Any) -> Value:
+def silu(x: Any, inplace: bool = False) -> Value:
     """x σ(x), also called swish."""
     x = as_floats(x)
     return x * x.sigmoid()

@@ -81,6 +81,28 @@ def nll_loss(
     )
 
 
+def kl_div(input: Any, target: Any, *, reduction: str = "mean", log_target: bool = False) -> Value:
+    """target · (log target − input), for log-probabilities `input` and probabilities in the same shape.
+
+    `reduction="batchmean"`, the sum over the number of rows, is the mean KL divergence of a row. As in
+    PyTorch, "mean" divides by the number of classes as well. With `log_target`, the targets are logs too.
+    """
+    log_q = as_floats(input)
+    given = as_floats(target, log_q.dtype)
+    if squashed_by(log_q) is softmax:
+        raise ValueError("kl_div takes log-probabilities first, but got a softmax's output. Use log_softmax.")
+    if given.shape != log_q.shape:
+        raise ValueError(f"kl_div needs targets in the input's shape {log_q.shape}, but got {given.shape}.")
+    if reduction not in ("batchmean", "mean", "sum", "none"):
+        raise ValueError(f"reduction must be 'batchmean', 'mean', 'sum' or 'none', not {reduction!r}.")
+    p = given.exp() if log_target else between_0_and_1(given)
+    log_p = given if log_target else where(p == 0, 1, p).log()
+    terms = p * (where(p == 0, 0, log_p) - where(p == 0, 0, log_q))  # 0 · log 0 is 0
+    if reduction == "batchmean":
+        return terms.sum() / (len(terms) if terms.ndim else 1)
+    return reduced(terms, reduction)
+
+
 def one_hot(labels: Any, num_classes: int = -1) -> Value:
     """Labels (...) as int64 rows (..., num_classes) with a single 1. -1 means the largest label + 1."""
     labels = as_labels(labels)

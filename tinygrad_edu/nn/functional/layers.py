@@ -75,7 +75,7 @@ def probability(p: float) -> float:
     return float(p)
 
 
-def dropout(x: Any, p: float = 0.5, training: bool = True) -> Value:
+def dropout(x: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Value:
     """In training, zero each element with probability `p`, and scale the rest so that the mean stays."""
     x, p = as_floats(x), probability(p)
     if not training or p == 0:
@@ -121,7 +121,21 @@ def scaled_dot_product_attention(
     booleans say where attention is allowed, and floats are added to the scores. A query that may attend
     to nothing gives zeros. Keys and values that are masked (by False or −∞) count for nothing, even if NaN.
     """
-    q, k, v = as_floats(query), as_floats(key), as_floats(value)
+    return attend(as_floats(query), as_floats(key), as_floats(value), attn_mask, dropout_p, is_causal, scale)[
+        0
+    ]
+
+
+def attend(
+    q: Value,
+    k: Value,
+    v: Value,
+    attn_mask: Any,
+    dropout_p: float,
+    is_causal: bool,
+    scale: float | None = None,
+) -> tuple[Value, Value]:
+    """`scaled_dot_product_attention`, and its weights (..., L, S)."""
     if min(q.ndim, k.ndim, v.ndim) < 2 or q.shape[-1] != k.shape[-1] or k.shape[-2] != v.shape[-2]:
         raise ValueError(
             "Attention takes query (..., L, d), key (..., S, d) and value (..., S, e), "
@@ -134,11 +148,11 @@ def scaled_dot_product_attention(
         scores = where(np.tri(q.shape[-2], k.shape[-2], dtype=bool), scores, -np.inf)
     weights = dropout(scores.softmax() if attn_mask is None else _softmax_or_zeros(scores), dropout_p)
     if (attn_mask is None and not is_causal) or usually(np.isfinite(v.detach().sum())):
-        return weights @ v
+        return weights @ v, weights
     # A weight of 0 does not keep out a masked NaN or infinity, so leave those out wherever none is seen.
     finite = np.isfinite(v)
     seen = (scores != -np.inf).astype(v.dtype) @ (~finite).astype(v.dtype)
-    return where(seen == 0, weights @ where(finite, v, 0), weights @ v)
+    return where(seen == 0, weights @ where(finite, v, 0), weights @ v), weights
 
 
 def _masked(scores: Value, mask: Array) -> Value:

@@ -76,6 +76,15 @@ def huber_loss(input: Any, target: Any, reduction: str = "mean", delta: float = 
     return reduced(slope * (error - slope / 2), reduction)
 
 
+def smooth_l1_loss(input: Any, target: Any, *, reduction: str = "mean", beta: float = 1.0) -> Value:
+    """e² / (2 beta) for errors e up to `beta`, and |e| − beta / 2 beyond: the Huber loss over its delta."""
+    if not beta >= 0:
+        raise ValueError(f"beta must be at least 0, not {beta}.")
+    if beta == 0:
+        return l1_loss(input, target, reduction=reduction)
+    return huber_loss(input, target, reduction, beta) / beta
+
+
 def hinge_loss(input: Any, target: Any, *, margin: float = 1.0, reduction: str = "mean") -> Value:
     """max(0, margin − target · input), for targets −1 and 1. With `margin=0` it is the perceptron's loss."""
     x, y = _paired(input, target)

@@ -5,6 +5,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from ...engine import Value, assign
 from ..inputs import as_floats, whole
 
@@ -13,11 +15,31 @@ def layer_norm(
     x: Any, normalized_shape: int | Sequence[int], weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> Value:
     """Normalise each example over its last axes, which have the lengths `normalized_shape`."""
-    x, shape = as_floats(x, weight.dtype if isinstance(weight, Value) else None), shape_of(normalized_shape)
-    if x.shape[-len(shape) :] != shape:
-        raise ValueError(f"This layer norm takes a shape that ends in {shape}, but got {x.shape}.")
-    _, centred, variance = _moments(x, tuple(range(-len(shape), 0)))
+    x, shape = _like_weight(x, weight), shape_of(normalized_shape)
+    _, centred, variance = _moments(x, _last_axes(x, shape))
     return _rescaled(centred, variance + eps, weight, bias, shape)
+
+
+def rms_norm(
+    x: Any, normalized_shape: int | Sequence[int], weight: Any = None, eps: float | None = None
+) -> Value:
+    """x / √(mean x² + eps) · weight: `layer_norm` without centring. By default `eps` is the dtype's own."""
+    x, shape = _like_weight(x, weight), shape_of(normalized_shape)
+    wide = as_floats(x, np.result_type(x.dtype, np.float32))  # float16's squares overflow from 256 on
+    power = (wide**2).mean(_last_axes(x, shape), keepdims=True)
+    eps = float(np.finfo(wide.dtype).eps) if eps is None else eps
+    return _rescaled(wide, power + eps, weight, None, shape).astype(x.dtype, copy=False)
+
+
+def group_norm(x: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Value:
+    """Normalise each example of x (N, C, ...) over each of `num_groups` runs of channels."""
+    x, groups = _like_weight(x, weight), whole("num_groups", num_groups)
+    if x.ndim < 2 or x.shape[1] % groups:
+        raise ValueError(f"group_norm takes shape (N, C, ...) with C a multiple of {groups}, not {x.shape}.")
+    grouped = x.reshape(len(x), groups, x.shape[1] // groups, *x.shape[2:])
+    _, centred, variance = _moments(grouped, tuple(range(2, grouped.ndim)))
+    shape = grouped.shape[1:3] + (1,) * (x.ndim - 2)
+    return _rescaled(centred, variance + eps, weight, bias, shape).reshape(x.shape)
 
 
 def batch_norm(
@@ -35,7 +57,7 @@ def batch_norm(
     In training it uses the batch's statistics, and moves the running ones `momentum` of the way to them.
     Otherwise it uses the running ones.
     """
-    x = as_floats(x, weight.dtype if isinstance(weight, Value) else None)
+    x = _like_weight(x, weight)
     if x.ndim < 2:
         raise ValueError(f"batch_norm takes shape (N, C, ...), but got {x.shape}.")
     shape, count = (x.shape[1],) + (1,) * (x.ndim - 2), x.size // x.shape[1]
@@ -60,6 +82,16 @@ def shape_of(normalized_shape: int | Sequence[int]) -> tuple[int, ...]:
     """One length or several as a shape."""
     lengths = normalized_shape if isinstance(normalized_shape, Sequence) else [normalized_shape]
     return tuple(whole("normalized_shape", n) for n in lengths)
+
+
+def _like_weight(x: Any, weight: Any) -> Value:
+    return as_floats(x, weight.dtype if isinstance(weight, Value) else None)
+
+
+def _last_axes(x: Value, shape: tuple[int, ...]) -> tuple[int, ...]:
+    if x.shape[-len(shape) :] != shape:
+        raise ValueError(f"This norm takes a shape that ends in {shape}, but got {x.shape}.")
+    return tuple(range(-len(shape), 0))
 
 
 def _moments(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value]:
