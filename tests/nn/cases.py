@@ -40,6 +40,19 @@ def attention(call, **options):
     return called(lambda nn: nn.MultiheadAttention(4, 2, **options), joined)
 
 
+def recurrent(kind, *settings, start=None, **options):
+    """Outputs and states, added up with a different factor for each place. `start(x)` is the first state."""
+
+    def joined(layer, x, constant):
+        y = layer(x) if start is None else layer(x, start(x))
+        y, state = y if isinstance(y, tuple) else (y, ())
+        for part in state if isinstance(state, tuple) else [state]:
+            y = y + part.reshape(-1).cumsum(0).sin().mean()
+        return y
+
+    return called(lambda nn: getattr(nn, kind)(4, 2, *settings, **options), joined)
+
+
 def encoder(nn, **options):
     return nn.TransformerEncoderLayer(4, 2, 3, 0.0, **options)
 
@@ -99,6 +112,20 @@ LAYERS = {
         ),
         (2, 3, 4),
     ),
+    "rnn": (recurrent("RNN"), SEQUENCES),
+    "rnn, every option": (recurrent("RNN", 2, "relu", False, True, 0.0, True), SEQUENCES),
+    "gru": (recurrent("GRU", start=lambda x: x[:1, :, :2]), SEQUENCES),
+    "gru, both ways": (recurrent("GRU", bidirectional=True, batch_first=True), SEQUENCES),
+    "gru, one sequence": (recurrent("GRU", 2, False, start=lambda x: x[:2, :2]), (5, 4)),
+    "lstm": (recurrent("LSTM"), (5, 3, 4)),
+    "lstm, one step": (recurrent("LSTM", 2, bias=False, batch_first=True), (3, 1, 4)),
+    "lstm, deep and both ways": (
+        recurrent("LSTM", 2, bidirectional=True, start=lambda x: (x[..., :2], x[..., 2:])), (4, 1, 4)
+    ),
+    "rnn cell": (recurrent("RNNCell", True, "relu", start=lambda x: x[:, :2]), (5, 4)),
+    "gru cell": (recurrent("GRUCell", False, start=lambda x: x[:2]), (4,)),
+    "lstm cell": (recurrent("LSTMCell", start=lambda x: (x[:, :2], x[:, 2:])), (5, 4)),
+    "lstm cell, from zeros": (recurrent("LSTMCell"), (4,)),
     "module list": (
         called(lambda nn: nn.ModuleList([nn.Linear(4, 4), nn.PReLU()]), lambda f, x, c: f[1](f[0](x))), (5, 4)
     ),
@@ -148,8 +175,12 @@ OUR_LAYERS = {
     "binary step": (lambda nn: nn.BinaryStep(), (5, 4)),
     "lecun tanh": (lambda nn: nn.LeCunTanh(), (5, 4)),
 }
-# Finite differences do not apply to these: one is random, and the other withholds a gradient on purpose.
-DROPOUT = {"dropout": (lambda nn: nn.Dropout(0.3), (5, 4))}
+# No finite differences for these: the first are random, and the last withholds a gradient on purpose.
+DROPOUT = {
+    "dropout": (lambda nn: nn.Dropout(0.3), (5, 4)),
+    "lstm, with dropout": (recurrent("LSTM", 2, dropout=0.3), SEQUENCES),
+    "encoder layer, with dropout": (lambda nn: nn.TransformerEncoderLayer(4, 2, 3), SEQUENCES),
+}
 PADDED = {"embedding, padded": (lambda nn: nn.Embedding(6, 3, padding_idx=-2), (4, 5))}
 
 

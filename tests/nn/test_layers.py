@@ -176,6 +176,13 @@ def test_an_orthogonal_start_favours_no_sign():
     assert abs(np.mean(corners)) < 0.2
 
 
+def test_recurrent_dropout_acts_only_between_layers_and_in_training():
+    x, one, two = np.ones((3, 2)), nn.GRU(2, 4, dropout=1), nn.GRU(2, 4, 2, dropout=1)
+    assert_array_equal(one(x)[0].data, one.eval()(x)[0].data)
+    assert_array_equal(two(x)[0].data, two(-x)[0].data)
+    assert (two.eval()(x)[0].data != two(-x)[0].data).all()
+
+
 def attend(x=None, **options):
     x = np.cos(np.arange(24)).reshape(2, 3, 4) if x is None else x
     tg.seed(0)
@@ -270,6 +277,12 @@ def test_a_parameter_is_a_new_leaf_and_a_buffer_is_saved_but_not_trained():
         (lambda: attend(np.ones((2, 3, 5))), ValueError, r"\(L, N, 4\).*\(2, 3, 5\)"),
         (lambda: attend(key_padding_mask=np.ones((2, 3), bool)), ValueError, r"shape \(3, 2\)"),
         (lambda: attend(attn_mask=np.ones((2, 2), int)), TypeError, "forbidden.*mask == 0"),
+        (lambda: nn.LSTM(2, 3, proj_size=1), TypeError, "proj_size"),
+        (lambda: nn.RNN(2, 3, nonlinearity="gelu"), ValueError, "'tanh' or 'relu'"),
+        (lambda: nn.GRU(1, 3, batch_first=True)(np.ones((4, 5))), ValueError, r"\(N, T, 1\).*None\]"),
+        (lambda: nn.GRU(2, 3)(np.ones((4, 5, 2)), np.ones((5, 3))), ValueError, r"\(1, 5, 3\), not"),
+        (lambda: nn.LSTM(2, 3)(np.ones((4, 2)), np.ones((2, 1, 3))), TypeError, r"pair \(h, c\)"),
+        (lambda: nn.LSTMCell(2, 3)(np.ones((4, 5, 2))), ValueError, r"\(N, 2\)"),
         (lambda: nn.ModuleList([nn.ReLU]), TypeError, r"ReLU\(\)"),
         (lambda: nn.ModuleDict({"train": nn.ReLU()}), KeyError, "attribute"),
         (lambda: F.kl_div(F.softmax([1, 2]), [0.5, 0.5]), ValueError, "log_softmax"),

@@ -11,10 +11,13 @@ torch = pytest.importorskip("torch")
 files = pytest.importorskip("safetensors.torch")
 
 
+@pytest.mark.parametrize("name", [name for name, (make, _) in LAYERS.items() if make(nn).state_dict()])
 @pytest.mark.parametrize("ours_first", [True, False])
-def test_a_network_gives_the_same_outputs_on_the_other_side(tmp_path, ours_first):
-    make, shape = LAYERS["convolutional network"]
-    ours, theirs, x, path = make(nn), make(torch.nn), batch("", shape, 0).astype("float32"), tmp_path / "m"
+def test_a_layer_gives_the_same_outputs_on_the_other_side(tmp_path, name, ours_first):
+    make, shape = LAYERS[name]
+    tg.seed(0), torch.manual_seed(0)
+    ours, theirs, x, path = make(nn), make(torch.nn), batch(name, shape, 0), tmp_path / "m"
+    x = x.astype("float32") if x.dtype.kind == "f" else x
     if ours_first:
         ours(x)
         tg.save(path, ours, metadata={"note": 1})

@@ -26,11 +26,11 @@ class Net(nn.Module):
 
 
 model = load_start(Net())
-optimizer = torch.optim.Adadelta(model.parameters(), lr=2.0)
+optimizer = torch.optim.Adam(model.parameters(), lr=0.02)
 scheduler = torch.optim.lr_scheduler.StepLR(optimizer, step_size=1, gamma=0.9)
 log = []
 
-for _ in range(12):
+for _ in range(6):
     model.train()
     for data, target in loader("pictures"):
         optimizer.zero_grad()
