@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tinygrad_edu import Op
-from tinygrad_edu.compiler.ir.graph import PURE, Node, constant
+from tinygrad_edu.compiler.ir.graph import PURE, Node, constant, loop
 from tinygrad_edu.compiler.ir.shape_rules import infer
 from tinygrad_edu.engine.ops.indexing import ARRAY
 
@@ -52,6 +52,7 @@ CALLS = {
     "put": [([(4, 2), ROWS], {"shape": (3, 2)})],
     "add_at": [([(3, 2), (2,)], {"key": (1,)})],
     "add_rows": [([(3, 2), (4, 2), ROWS], {})],
+    "unpack": [([np.zeros(99, np.uint8)], {"start": 64, "shape": (2, 3), "dtype": np.dtype("f")})],
     "matmul": [(shapes, {}) for shapes in PRODUCTS],
     "correlate": [([(5,), (2,)], {})],
     "solve_triangular": [([(2, 1, 3, 3), (4, 3, 2)], {"lower": True})],
@@ -84,8 +85,9 @@ def without_data(array):
     return constant(array) if is_mask else Node(None, (), {}, array.shape, array.dtype)
 
 
-@pytest.mark.parametrize("op", sorted(PURE, key=lambda op: op.name), ids=lambda op: op.name)
+@pytest.mark.parametrize("op", sorted(PURE - {loop}, key=lambda op: op.name), ids=lambda op: op.name)
 def test_the_rule_gives_what_the_op_returns(op):
+    """The loop has a file of tests to itself."""
     compared = 0
     for (given, options), first, rest in product(calls_of(op), DTYPES, DTYPES):
         arrays = [example(x, rest if i else first) if type(x) is tuple else x for i, x in enumerate(given)]

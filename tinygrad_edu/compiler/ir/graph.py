@@ -21,8 +21,11 @@ put = Op("put", lambda x, rows, shape: indexing.scatter(x, rows, key=(indexing.A
 # `base` with a part added to it, which the back end does in place.
 add_at = Op("add_at", lambda base, x, key: base + indexing.scatter(x, key=key, shape=base.shape), None)
 add_rows = Op("add_rows", lambda base, x, rows: base + put(x, rows, shape=base.shape), None)
+# A loop, and one of its results: see loops.py.
+loop = Op("loop", lambda *arrays, turns: turns.run(turns, *arrays), None)
+unpack = Op("unpack", lambda block, start, shape, dtype: np.ndarray(shape, dtype, block, start)[()], None)
 # A user's op is not among these: it might draw random numbers, so it always runs.
-PURE = {*ALL.values(), check, take, put, add_at, add_rows, afresh}
+PURE = {*ALL.values(), check, take, put, add_at, add_rows, loop, unpack, afresh}
 
 
 class Node:
@@ -60,14 +63,8 @@ class Node:
         return self.op in _VIEWS and len(self.args) == 1 and not has_flags(self.options.get("key", ()))
 
 
-_VIEWS = {
-    shapes.reshape,
-    shapes.transpose,
-    shapes.broadcast_to,
-    shapes.windows,
-    indexing.index,
-    afresh,
-}
+_VIEWS = {shapes.reshape, shapes.transpose, shapes.broadcast_to, shapes.windows, indexing.index}
+_VIEWS |= {unpack, afresh}
 
 
 def has_flags(key: indexing.Key) -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ...engine import Array, Op, Options
 from ...engine.ops import activations, decompositions, elementwise, indexing, linalg, reductions, shapes
-from .graph import Node, Shape, add_at, add_rows, check, put, take
+from .graph import Node, Shape, add_at, add_rows, check, loop, put, take, unpack
 
 Result = tuple[Shape, np.dtype[Any]]
 Rule = Callable[..., Result]  # (op, *args, **options)
@@ -39,7 +39,7 @@ def _dtype(op: Op, args: tuple[Node, ...], options: Options, ndim: int = 0) -> n
 @functools.lru_cache(4096)
 def _probed(op: Op, dtypes: tuple[Any, ...], options: tuple[Any, ...], ndim: int) -> np.dtype[Any]:
     with np.errstate(all="ignore"):
-        return np.asarray(op.forward(*(np.ones((1,) * ndim, d) for d in dtypes), **dict(options))).dtype
+        return np.result_type(op.forward(*(np.ones((1,) * ndim, d) for d in dtypes), **dict(options)))
 
 
 def _elementwise(op: Op, *args: Node, **options: Any) -> Result:
@@ -107,6 +107,8 @@ RULES: dict[Op, Rule] = {
     **dict.fromkeys((shapes.concatenate, shapes.stack), _moved),
     indexing.index: _indexed,
     indexing.scatter_all: _of_given_shape,
+    loop: lambda op, *args, turns: ((turns.layout()[1],), np.dtype(np.uint8)),
+    unpack: lambda op, block, start, shape, dtype: (shape, dtype),
     take: lambda op, x, rows: ((rows.size, *x.shape[1:]), x.dtype),
     **dict.fromkeys((activations.softmax, activations.log_softmax), _along_axis),
     **dict.fromkeys((reductions.cumsum, reductions.argsort), _along_axis),

@@ -11,7 +11,7 @@ import numpy as np
 from ...engine import Op
 from ...engine.ops import elementwise as ew
 from ...engine.ops import indexing, reductions, shapes
-from .graph import PURE, Dataflow, Node, Shape, check, constant
+from .graph import PURE, Dataflow, Node, Shape, check, constant, loop
 from .shape_rules import infer
 from .slices import SliceSums
 
@@ -41,10 +41,17 @@ def _is_huge_and_scalar(graph: Dataflow) -> bool:
 def _needed(nodes: list[Node], writes: dict[int, Node]) -> list[Node]:
     wanted, kept = set(writes.values()), []
     for node in reversed(nodes):
-        if node in wanted or node.op is check or node.op not in PURE:
+        if node in wanted or _must_run(node):
             wanted.update(node.args)
             kept.append(node)
     return kept[::-1]
+
+
+def _must_run(node: Node) -> bool:
+    """Whether `node` matters even if nothing uses its result."""
+    if node.op is loop:
+        return any(map(_must_run, node.options["turns"].body.nodes))
+    return node.op is check or node.op not in PURE
 
 
 def _number(node: Node) -> Any:

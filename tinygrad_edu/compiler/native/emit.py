@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,7 +12,20 @@ from .arena import place_in_arena
 from .kernels.kernel import Call, Kernel
 from .kernels.others import Instructions
 from .llvm.builder import Function, Index, Int
-from .memory import ARENA, FIRST_PORT, PARALLEL, SCALARS, SLOT_BITS, Buffer, operand_word
+from .llvm.vectors import UINT8
+from .memory import (
+    ARENA,
+    FIRST_PORT,
+    PARALLEL,
+    SCALARS,
+    SLOT_BITS,
+    STEP,
+    Buffer,
+    View,
+    in_slot,
+    operand_word,
+    temporary,
+)
 from .plan import Plan
 
 MOST_CALLS = 400  # a longer program is run from a list of instructions, which takes no time to compile
@@ -24,18 +38,20 @@ class Emitted(NamedTuple):
 
     text: str
     arena_bytes: int
-    constants: dict[int, np.ndarray[Any, Any]]
+    constants: dict[int, np.ndarray[Any, Any]]  # by slot
+    bodies: dict[int, str]  # the text of each loop's body, by the slot for the address of its `step`
 
 
 Kernels = list[tuple[Kernel, int]]  # each with its number of operands
 
 
 def emit(plan: Plan) -> Emitted:
-    f, constants = Function(), dict(plan.constants)
+    f, (plan, bodies) = Function(), _with_bodies_emitted(plan)
+    constants = plan.constants
     kernels, numbers = _distinct_kernels(plan)
     if len(plan.calls) > MOST_CALLS or plan.opcodes:
         arena_bytes, inlines = _place_temporaries(plan.calls, larger_than=-1), True
-        slot = FIRST_PORT + len(plan.slots) + len(constants)
+        slot = FIRST_PORT + len(plan.slots) + len(constants) + len(bodies)
         constants |= {slot: _instructions(plan.calls, numbers), SCALARS: np.zeros(plan.scalars)}
         _interpreter(f, kernels, slot)
     else:
@@ -44,7 +60,29 @@ def emit(plan: Plan) -> Emitted:
         inlines = sum(body.count("\n") for body in tiny) <= MOST_INLINED_LINES
         _straight_line(f, plan.calls, numbers)
     f.do("ret i32 0")
-    return Emitted(_module(f, kernels, inlines, plan.target.vector_bytes), arena_bytes, constants)
+    return Emitted(_module(f, kernels, inlines, plan.target.vector_bytes), arena_bytes, constants, bodies)
+
+
+def _with_bodies_emitted(plan: Plan) -> tuple[Plan, dict[int, str]]:
+    """A copy of `plan` in which the call of each loop is handed the whole table that its body needs.
+
+    A body is a module of its own. So it is compiled once, whatever the length and whichever step it is in.
+    """
+    plan = replace(plan, calls=list(plan.calls), constants=dict(plan.constants))
+    bodies: dict[int, str] = {}
+
+    def held(thing: Any) -> View:
+        slot = FIRST_PORT + len(plan.slots) + len(plan.constants) + len(bodies)
+        (bodies if isinstance(thing, str) else plan.constants)[slot] = thing
+        return in_slot(slot)
+
+    for position, body in plan.bodies.items():
+        (kernel, ports), inner = plan.calls[position], emit(body)
+        table = {slot: in_slot(slot) for slot in range(FIRST_PORT)} | dict(enumerate(ports, FIRST_PORT))
+        table[ARENA] = temporary((inner.arena_bytes,), UINT8)
+        table |= {slot: held(x) for slot, x in {STEP: inner.text, **inner.constants, **inner.bodies}.items()}
+        plan.calls[position] = Call(kernel, tuple(table[slot] for slot in range(len(table))))
+    return plan, bodies
 
 
 def _distinct_kernels(plan: Plan) -> tuple[Kernels, dict[int, int]]:

@@ -40,16 +40,25 @@ class Fused:
         return "\n".join(lines)
 
 
-def fuse(graph: Dataflow) -> Fused:
-    """Go backward, and let each elementwise node join the loop of its first user if the shapes agree."""
+def fuse(graph: Dataflow, side_by_side: bool = False) -> Fused:
+    """Go backward, and let each elementwise node join the loop of its first user if the shapes agree.
+
+    With `side_by_side`, any loop of its shape that runs in time will do. That suits the body of a scan,
+    whose arrays lie alike in memory and are small, so that starting a loop is much of its cost.
+    """
     graph = _with_own_writers(graph)
     interpreted = sum(not node.shape for node in graph.nodes) > MOST_SCALARS
     is_long = len(graph.nodes) > LONG
     groups: list[Group] = []
     first_user: dict[Node, Group] = {}
+    next_of_shape: dict[Shape | None, Group] = {}
     stored = set(graph.writes.values())
     for position, node in zip(range(len(graph.nodes), 0, -1), reversed(graph.nodes)):
         pointwise, group = is_elementwise(node), first_user.get(node)
+        beside = next_of_shape.get(node.shape) if side_by_side and pointwise and not interpreted else None
+        if beside and (group is None or beside.position < group.position):
+            stored.add(node)
+            group = beside
         if pointwise and interpreted and not node.shape:
             if not (groups and groups[-1].interpreted):
                 groups.append(Group([], None, position, interpreted=True))
@@ -59,6 +68,7 @@ def fuse(graph: Dataflow) -> Fused:
         elif not (pointwise and group and group.loop == node.shape and _has_room(group, is_long)):
             loop = node.shape if pointwise else node.args[0].shape if is_reduction(node) else None
             groups.append(group := Group([], loop, position))
+            next_of_shape[loop if pointwise else None] = group
             stored.add(node)
         assert group
         group.nodes.append(node)

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...engine.ops import shapes
-from ..ir.graph import Node, Shape
-from .llvm.vectors import DType
+from ..ir.graph import Node, Shape, unpack
+from .llvm.vectors import UINT8, DType
 
 # Compiled code finds everything through one table of addresses. These are its first slots; ports follow.
 STEP, ARENA, SCALARS, PARALLEL, CALLBACK, FIRST_PORT = range(6)
@@ -93,6 +93,10 @@ def look_through(view: View, op: Any, options: dict[str, Any], shape: Shape) -> 
     """
     if op is shapes.broadcast_to:
         return view.broadcast(shape)
+    if op is unpack:
+        return View(
+            view.buffer, view.start + options["start"], shape, packed_strides(shape), options["dtype"]
+        )
     ghost = np.lib.stride_tricks.as_strided(_NOWHERE, view.shape, view.strides, writeable=False)
     if op is shapes.reshape:
         try:
@@ -108,6 +112,11 @@ def look_through(view: View, op: Any, options: dict[str, Any], shape: Shape) -> 
     return View(
         view.buffer, start, shape, tuple(s * (n > 1) for s, n in zip(seen.strides, shape)), view.dtype
     )
+
+
+def in_slot(slot: int) -> View:
+    """The bare address in `slot`, for a kernel that knows what lies there."""
+    return View(Buffer(slot), 0, (), (), UINT8)
 
 
 def whole(node: Node, slot: int) -> View:

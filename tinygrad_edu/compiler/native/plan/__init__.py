@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from ....engine.ops import linalg
-from ...ir.graph import Dataflow
-from ..fuse import Fused
+from ...ir.graph import Dataflow, Node, loop
+from ..fuse import Fused, fuse
 from ..llvm.machine import Target
 from ..llvm.primitives import cost
-from ..memory import FIRST_PORT, whole
-from .in_place import overwritable, written_in_place
+from ..memory import FIRST_PORT, packed_strides, whole
+from .in_place import joined_in_place, overwritable, written_in_place
+from .loops import lower_loop, preferred_orders
 from .lowering import lower
 from .planner import Plan, Planner
 from .scalars import Scalars
@@ -21,25 +22,46 @@ LEAST_CYCLES_TO_SHARE = 100_000
 
 def plan(fused: Fused, ports: int, target: Target) -> Plan:
     """The calls that compute `fused`. Ports that change with every call get the first slots."""
+    return _lowered(_planner(fused, ports, target), fused, target)
+
+
+def _planner(fused: Fused, ports: int, target: Target) -> Planner:
     graph = fused.graph
     by_slot = sorted(range(ports), key=lambda port: port in graph.lasting)
     slots = {port: FIRST_PORT + i for i, port in enumerate(by_slot)}
-    planner = Planner(
+    return Planner(
         Plan(target if _cycles(graph) >= LEAST_CYCLES_TO_SHARE else replace(target, threads=1), slots),
         inputs={node: whole(node, slots[port]) for port, node in graph.reads.items()},
         homes={node: whole(node, slots[port]) for node, port in written_in_place(fused).items()},
         overwritable=overwritable(fused),
     )
-    scalars = Scalars(planner)
+
+
+def _lowered(planner: Planner, fused: Fused, target: Target) -> Plan:
+    scalars, slots = Scalars(planner), planner.plan.slots
     for group in fused.groups:
         if group.interpreted:
             scalars.lower(group.nodes, fused.stored)
+        elif group.nodes[-1].op is loop:
+            _loop(planner, group.nodes[-1], target)
         else:
             lower(planner, group, fused)
-    for port, node in graph.writes.items():
+    for port, node in fused.graph.writes.items():
         if planner.view(node).buffer.slot != slots[port]:
             planner.copy(planner.view(node), whole(node, slots[port]))
     return planner.plan
+
+
+def _loop(outer: Planner, node: Node, target: Target) -> None:
+    """The body of a loop is planned as a step of its own."""
+    turns = node.options["turns"]
+    fused, orders = fuse(turns.body, side_by_side=True), preferred_orders(turns)
+    inner = _planner(fused, max(len(node.args), max(turns.body.writes) + 1), target)
+    inner.plan.callbacks, inner.homes = outer.plan.callbacks, joined_in_place(fused, inner.homes)
+    for port, order in orders.items():
+        x = turns.body.reads[port]
+        inner.views[x] = inner.views[x]._replace(strides=packed_strides(x.shape, order))
+    lower_loop(outer, node, _lowered(inner, fused, target), orders)
 
 
 def _cycles(graph: Dataflow) -> float:

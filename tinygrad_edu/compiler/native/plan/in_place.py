@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 
 from ....engine.ops import indexing, linalg, shapes
 from ...ir.graph import Node, add_at, add_rows, check, has_flags, put, take
 from ..fuse import Fused
-from ..llvm.primitives import has_native_dtypes
+from ..llvm.primitives import has_native_dtypes, is_elementwise
+from ..memory import View, temporary
 
 
 def is_native(node: Node) -> bool:
@@ -28,6 +30,28 @@ def overwritable(fused: Fused) -> set[Node]:
     bases = {node.args[0] for node in graph.nodes if node.op in (add_at, add_rows)}
     readers = Counter(arg for node in graph.nodes for arg in node.args if arg in bases) if bases else {}
     return {x for x in bases.difference(graph.writes.values()) if readers[x] == 1 and x.op and not x.is_view}
+
+
+def pieces(joined: Node, view: View) -> Iterator[tuple[Node, View]]:
+    """Each argument of a concatenation, with its place in `view`, which holds the whole."""
+    axis, start = joined.options["axis"], view.start
+    for arg in joined.args:
+        strides = tuple(stride * (n > 1) for stride, n in zip(view.strides, arg.shape))
+        yield arg, view._replace(start=start, shape=arg.shape, strides=strides)
+        start += arg.shape[axis] * view.strides[axis] * view.dtype.itemsize
+
+
+def joined_in_place(fused: Fused, homes: dict[Node, View]) -> dict[Node, View]:
+    """`homes`, and more for the nodes that can be computed straight into their concatenation."""
+    graph, homes = fused.graph, dict(homes)
+    state = {node for port, node in graph.writes.items() if port in graph.lasting}
+    in_loops = {node for group in fused.groups if group.loop for node in group.nodes if is_elementwise(node)}
+    for node in graph.nodes:
+        if node.op is shapes.concatenate and node not in state and is_native(node):
+            for arg, piece in pieces(node, homes.setdefault(node, temporary(node.shape, node.dtype))):
+                if arg in in_loops and arg.dtype == node.dtype and arg not in state:
+                    homes.setdefault(arg, piece)
+    return homes
 
 
 def written_in_place(fused: Fused) -> dict[Node, int]:

@@ -16,9 +16,8 @@ from ..kernels.loop_order import design_loop
 from ..kernels.others import Callback, Check, Rows
 from ..kernels.tiling import design_matmul, swapped
 from ..llvm.primitives import COMBINERS
-from ..llvm.vectors import UINT8
-from ..memory import CALLBACK, Buffer, View, look_through, packed_strides
-from .in_place import is_native
+from ..memory import CALLBACK, View, in_slot, look_through, packed_strides
+from .in_place import is_native, pieces
 from .planner import Planner
 
 
@@ -41,8 +40,9 @@ def _loop(planner: Planner, nodes: list[Node], shape: Shape, fused: Fused) -> No
         Store(numbers[x], operand, x.dtype, combiner if x is root else None)
         for operand, x in enumerate(outputs, len(inputs))
     )
-    small = tuple(1 if axis in axes else n for axis, n in enumerate(shape))
-    fixed = [packed_strides(small if x is root else shape) if x in planner.homes else None for x in outputs]
+    fixed = [planner.homes[x].strides if x in planner.homes else None for x in outputs]
+    if root in planner.homes and root.shape != shape:
+        fixed[-1] = packed_strides(tuple(1 if axis in axes else n for axis, n in enumerate(shape)))
     strides = (*(view.strides for view in inputs), *fixed)
     kernel, order = design_loop(shape, axes, strides, steps, stores, planner.target)
 
@@ -105,12 +105,10 @@ def _add_at(planner: Planner, node: Node) -> None:
 
 
 def _concatenate(planner: Planner, node: Node) -> None:
-    axis, start = node.options["axis"], 0
     out = planner.place(node, planner.view(max(node.args, key=lambda arg: arg.size)).order)
-    for arg in (arg for arg in node.args if arg.size):
-        offset = start * out.strides[axis] * out.dtype.itemsize
-        planner.copy(planner.view(arg), out._replace(start=offset, shape=arg.shape))
-        start += arg.shape[axis]
+    for arg, piece in pieces(node, out):
+        if arg.size and planner.view(arg) != piece:
+            planner.copy(planner.view(arg), piece)
 
 
 def _matmul(planner: Planner, node: Node) -> None:
@@ -145,11 +143,10 @@ def _rows(planner: Planner, node: Node) -> None:
 
 def _callback(planner: Planner, node: Node) -> None:
     assert node.op
-    python = View(Buffer(CALLBACK), 0, (), (), UINT8)
     number = planner.constant(np.int64(len(planner.plan.callbacks)))
     planner.plan.callbacks.append(node)
     arrays = [planner.packed(planner.view(arg)) if arg.size else planner.view(arg) for arg in node.args]
-    planner.call(Callback(node.op.name), python, number, *arrays, planner.place(node))
+    planner.call(Callback(node.op.name), in_slot(CALLBACK), number, *arrays, planner.place(node))
 
 
 _ALONE: dict[Op | None, Callable[[Planner, Node], None]] = {

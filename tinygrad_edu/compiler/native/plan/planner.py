@@ -30,20 +30,29 @@ class Plan:
     # For interpreted scalars: their kernels with the number of operands, and how many results they keep.
     opcodes: list[tuple[Kernel, int]] = field(default_factory=list)
     scalars: int = 0
+    bodies: dict[int, Plan] = field(default_factory=dict)  # of loops, by the position of their call
+
+    @property
+    def uses_threads(self) -> bool:
+        return any(k.parts > 1 for k, _ in self.calls) or any(x.uses_threads for x in self.bodies.values())
 
     def __str__(self) -> str:
-        return "\n".join(f"{k}{f', in {k.parts} parts' * (k.parts > 1)}" for k, _ in self.calls)
+        lines = []
+        for position, (kernel, _) in enumerate(self.calls):
+            lines.append(f"{kernel}{f', in {kernel.parts} parts' * (kernel.parts > 1)}")
+            lines += [f"    {line}" for line in str(self.bodies.get(position, "")).splitlines()]
+        return "\n".join(lines)
 
 
 class Planner:
-    """`homes` are the ports into which nodes may be computed directly."""
+    """`homes` are the ports, and the like, into which nodes may be computed directly."""
 
     def __init__(
         self, plan: Plan, inputs: dict[Node, View], homes: dict[Node, View], overwritable: set[Node]
     ) -> None:
         self.overwritable = overwritable
         self.plan, self.target, self.views, self.homes = plan, plan.target, inputs, homes
-        self._copies: dict[tuple[View, DType], View] = {}
+        self._copies: dict[tuple[View, DType, Shape | None], View] = {}
 
     def call(self, kernel: Kernel, *views: View) -> None:
         self.plan.calls.append(Call(kernel, views))
@@ -69,7 +78,7 @@ class Planner:
 
     def starting_from(self, base: Node, node: Node) -> View:
         """Room for `node` that holds `base`: if possible, the very memory of `base`."""
-        if base in self.overwritable and node not in self.homes:
+        if base in self.overwritable and self.homes.keys().isdisjoint((base, node)):
             self.views[node] = self.view(base)
         elif self.place(node) != self.view(base):
             self.copy(self.view(base), self.views[node])
@@ -88,14 +97,14 @@ class Planner:
         self.call(transpose.instead_of(loop, to.dtype, self.target) if plain else loop, source, to)
         return to
 
-    def packed(self, view: View, dtype: DType | None = None) -> View:
-        """`view` in C order with no gaps: itself if it is so already, else a copy that is made once."""
-        dtype = dtype or view.dtype
-        if (view.strides, view.dtype) == (packed_strides(view.shape), dtype):
+    def packed(self, view: View, dtype: DType | None = None, order: Shape | None = None) -> View:
+        """`view` with no gaps, by default in C order: itself if it is so already, else a copy, made once."""
+        key = view, dtype or view.dtype, order
+        if (view.strides, view.dtype) == (packed_strides(view.shape, order), key[1]):
             return view
-        if (view, dtype) not in self._copies:
-            self._copies[view, dtype] = self.copy(view, temporary(view.shape, dtype))
-        return self._copies[view, dtype]
+        if key not in self._copies:
+            self._copies[key] = self.copy(view, temporary(view.shape, key[1], order))
+        return self._copies[key]
 
 
 def _as_bytes(view: View) -> View:

@@ -49,15 +49,17 @@ class Program:
         emitted = emit(planned)
         self.recorded, self.ports, self.slots = recorded, ports, planned.slots
         self.lock = threading.Lock()  # there is one arena, so one run at a time
-        self.pool = pool() if any(call.kernel.parts > 1 for call in planned.calls) else None
+        self.pool = pool() if planned.uses_threads else None
         self.bound: list[Any] = [object()] * ports  # for each port, the Value's buffer when it was last bound
 
-        self._code = machine.load(emitted.text, target)
+        texts = {STEP: emitted.text, **emitted.bodies}
+        self._code = {slot: machine.load(text, target) for slot, text in texts.items()}
         self._arena_bytes = emitted.arena_bytes
         self._arrays = {ARENA: aligned((emitted.arena_bytes,), np.uint8), **emitted.constants}
         self._callbacks = _Callbacks(planned.callbacks)
-        self.table = np.zeros(FIRST_PORT + ports + len(emitted.constants), np.uintp)
-        self.table[STEP], self.table[CALLBACK] = self._code.address("step"), self._callbacks.address
+        self.table = np.zeros(FIRST_PORT + ports + len(emitted.constants) + len(emitted.bodies), np.uintp)
+        self.table[list(texts)] = [code.address("step") for code in self._code.values()]
+        self.table[CALLBACK] = self._callbacks.address
         self.table[PARALLEL] = self.pool.parallel if self.pool else 0
         for slot, array in self._arrays.items():
             self.table[slot] = address(array)

@@ -1,0 +1,35 @@
+"""The kernel that runs a loop."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from ..llvm.builder import Function, Int
+from ..memory import STEP
+from .others import Serial
+
+
+@dataclass(frozen=True)
+class Repeat(Serial):
+    """Its operands are the table of another step, the body. After each turn some of them move on a row."""
+
+    length: int
+    moves: tuple[tuple[int, int], ...]  # which slot, and by how many bytes
+    can_fail = True
+
+    def __str__(self) -> str:
+        return f"repeat {self.length} times:"
+
+    def emit(self, f: Function, addresses: list[str], part: Int) -> None:
+        table = f.stack(f"[{len(addresses)} x ptr]")
+        for slot, address in enumerate(addresses):
+            f.do(f"store ptr {address}, ptr {f.word(table, slot)}")
+
+        def take_turn(turn: Int) -> None:
+            for slot, step in self.moves:
+                row = f.value(f"getelementptr i8, ptr {addresses[slot]}, i64 {turn * step}")
+                f.do(f"store ptr {row}, ptr {f.word(table, slot)}")
+            with f.when("ne", f.value(f"call i32 {addresses[STEP]}(ptr {table})"), 0, "i32"):
+                f.leave("i32 1")
+
+        f.loop(0, self.length, take_turn)
