@@ -163,7 +163,19 @@ def test_programs_cover_the_awkward_cases():
     assert () in shapes
     assert {0, 1, 2, 7, 8, 9, 17, 33} <= {n for shape in shapes for n in shape}
     source = "\n".join(repr(program) for program, *_ in drawn)
-    for piece in (".T", ":-1", ":2", "[[", "np.concatenate", " @ ", "np.where", ".max(", "None"):
+    for piece in (
+        ".T",
+        ":-1",
+        ":2",
+        "[[",
+        "np.concatenate",
+        " @ ",
+        "np.where",
+        ".max(",
+        "None",
+        "tg.scan",
+        "tg.random",
+    ):
         assert piece in source
 
 

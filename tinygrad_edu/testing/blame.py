@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Listener, Op, Value, ancestors, node_of, setting
+from ..engine.backward import saved_values
+from ..engine.folded import unfolded
 from ..engine.ops.elementwise import earlier
 from .comparison import Comparison
 from .sandbox import sandboxed
@@ -19,8 +21,9 @@ from .subjects import Derivative, Differentiated, Function, joined, parted
 def culprit(subject: Differentiated, x: Any, order: int) -> tuple[Op | None, int]:
     """The first op that fails the check on its own, with the inputs that it had; and at which order."""
     start = subject.sandbox.start
-    nodes = [node for node in ancestors(*subject.run(x)[1], since=start) if node.op and node.birth > start]
-    with warnings.catch_warnings(action="ignore"):  # each op has had its say already
+    graph = unfolded(ancestors(*subject.run(x)[1], since=start), saved_values)
+    with warnings.catch_warnings(action="ignore"), graph as values:  # each op has had its say already
+        nodes = [node for node in values if node.op and node.birth > start]
         for level in range(1, order + 1):
             for node in nodes:
                 if _fails_alone(node, level):

@@ -3,21 +3,34 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from random import Random
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from ..engine import Value, transforms
+from .. import random as draws
+from ..engine import Value, assign, read, seed, trial_run
+from ..engine.random import counter
+from ..engine.transforms import recompute, scan, vmap
 
 Shape = tuple[int, ...]
 # Lengths on either side of the widths of vector registers matter to the compiler.
 LENGTHS = (2, 3, 1, 2, 3, 4, 5, 1, 2, 3, 7, 8, 9, 17, 33, 0)
 MAX_SIZE = 1200
 MAX_MAGNITUDE = 100
-NAMES = {"np": np, "tg": SimpleNamespace(vmap=transforms.vmap)}  # what a program may use
+with trial_run():
+    seed(0)
+    _SEEDED = counter.frozen()
+# What a program may use. Its `tg.seed(0)` only sets the draws, and so can be compiled.
+NAMES = {
+    "np": np,
+    "tg": SimpleNamespace(
+        vmap=vmap, scan=scan, recompute=recompute, random=draws, seed=lambda _: assign(counter, _SEEDED)
+    ),
+}
 
 # Each formula is defined everywhere, so that a program also runs on inputs other than its own.
 UNARY = (
@@ -25,7 +38,8 @@ UNARY = (
     "0.5 * {}", "{} + 1.5", "2 - {}", "{} / 3", "np.exp(-abs({}))", "np.exp({}.clip(-3, 2))",
     "np.expm1(np.sin({}))", "np.log(abs({}) + 0.5)", "np.log1p({} ** 2)", "np.sqrt({} ** 2 + 1)",
     "{}.clip(-0.7, 1.1)", "{}.tanh() ** 3", "(abs({}) + 1) ** -1.5", "np.where({0} > 0.3, np.log({0}), {0})",
-    "np.sign({0}) * {0}", "np.maximum({}, 0.2)",
+    "tg.random.normal({}, 0.3)", "{0} * tg.random.uniform(0.5, 1, {0}.shape)",
+    "{} * tg.random.bernoulli(0.8)", "np.sign({0}) * {0}", "np.maximum({}, 0.2)",
 )  # fmt: skip
 BINARY = (
     "{} + {}", "{} * {}", "{} - {}", "{} * {}", "{} / ({} ** 2 + 1)", "np.maximum({}, {})",
@@ -34,18 +48,29 @@ BINARY = (
 )  # fmt: skip
 
 
+@contextmanager
+def _draws_put_back() -> Iterator[None]:
+    before = read(counter)
+    try:
+        yield
+    finally:
+        assign(counter, before)
+
+
 class Program:
     """A function that prints as its source. `lines` are its assignments, and the last name is returned."""
 
     def __init__(self, arguments: list[str], lines: list[str], result: str) -> None:
         self.arguments, self.lines, self.result = arguments, lines, result
+        lines = ["tg.seed(0)"] * any("tg.random" in line for line in lines) + lines
         self.source = "\n    ".join([f"def program({', '.join(arguments)}):", *lines, f"return {result}"])
         namespace: dict[str, Any] = dict(NAMES)
         exec(self.source, namespace)
         self.function: Callable[..., Any] = namespace["program"]
 
     def __call__(self, *inputs: Any) -> Any:
-        return self.function(*inputs)
+        with _draws_put_back():
+            return self.function(*inputs)
 
     def __repr__(self) -> str:
         return self.source
@@ -94,7 +119,9 @@ class _Writer:
         names = list(self.known)
         a = self.random.choice(names) if self.chance(0.3) else names[-1]
         formula = self.formula(a)
-        value = eval(formula, NAMES | self.known)
+        with _draws_put_back():
+            assign(counter, _SEEDED)
+            value = eval(formula, NAMES | self.known)
         if value.size > MAX_SIZE or value.ndim > 4:
             return
         if np.abs(value.numpy()).max(initial=0) > MAX_MAGNITUDE:
@@ -106,7 +133,8 @@ class _Writer:
 
     def formula(self, a: str) -> str:
         kinds = (self.unary, self.binary, self.binary, self.reduction, self.rearrangement, self.indexing)
-        write = self.random.choice((*kinds, self.unary, self.product, self.joining, self.mapped))
+        transformed = (self.mapped, self.scanned, self.recomputed)
+        write = self.random.choice((*kinds, self.unary, self.product, self.joining, *transformed))
         shape = self.known[a].shape
         return (write if shape or write == self.binary else self.of_scalar)(a, shape)
 
@@ -208,6 +236,24 @@ class _Writer:
         formula = self.formula(row)
         del self.known[row]
         return f"tg.vmap(lambda {row}: {formula}, {axis}, {self.random.choice((0, -1))})({a})"
+
+    def scanned(self, a: str, shape: Shape) -> str:
+        if not shape[0]:
+            return self.unary(a, shape)
+        each, h, row = shape[1:], f"h{len(self.known)}", f"row{len(self.known)}"
+        first, mixed = self.partner(lambda other: other == each, each), h
+        if each and self.chance(0.5):
+            square = (each[-1], each[-1])
+            mixed = f"({h} @ {self.partner(lambda other: other == square, square)} / {1 + each[-1]})"
+        self.known[h], self.known[row] = self.known[first], self.known[a][0]
+        carry = f"np.sin({self.random.choice(BINARY).format(*self.random.sample((mixed, row), 2))}) / 2"
+        y = self.formula(self.random.choice((h, row))) if self.chance(0.7) else None
+        del self.known[h], self.known[row]
+        options = ", reverse=True" * self.chance(0.3)
+        return f"tg.scan(lambda {h}, {row}: ({carry}, {y}), {first}, {a}{options})[{int(bool(y))}]"
+
+    def recomputed(self, a: str, shape: Shape) -> str:
+        return f"tg.recompute(lambda {a}: {self.formula(a)})({a})"
 
     def joining(self, a: str, shape: Shape) -> str:
         axis = self.axis(shape)

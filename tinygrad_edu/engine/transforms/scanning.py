@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from .. import random
 from ..core import Op
 from ..modes import thread
 from ..ops import elementwise
 from ..promises.dtypes import BARE
-from ..snapshot import trial_run
 from ..tree import leaves, with_leaves
 from ..value import Value, as_value
+from .script import Script
 from .trace import released
 
 _NESTS = (list, tuple, dict)
@@ -150,7 +151,7 @@ def _length(rows: Values, length: int | None) -> int:
 
 def _without_rows(body: _Body, carry: Values, rows: Values) -> Values:
     """The ys of no turns at all. Only a turn can tell their shapes, so one is tried on zeros."""
-    with trial_run():
+    with Script([random.counter]).recording():
         _, y = body(carry, [Value.around(np.zeros(x.shape[1:], x.dtype)[()], x.dtype_rank) for x in rows])
     return [Value.around(np.zeros((0, *x.shape), x.dtype), x.dtype_rank) for x in y]
 
