@@ -8,7 +8,8 @@ SPREAD = --numprocesses auto --dist worksteal
 SWEEP = tests/compiler/test_targets.py
 PROGRAMS ?= 44
 
-.PHONY: demo lint test lint-scripts test-newest test-targets test-platforms bench install-test reference
+.PHONY: demo lint test lint-scripts test-newest test-targets bench install-test reference
+.PHONY: test-platforms test-wheels test-colab test-oldest test-windows test-arm
 
 demo: $(VENV)/.data
 	$(BIN)/python examples/demo.py
@@ -22,7 +23,7 @@ lint: $(VENV)/.test
 test: lint
 	$(BIN)/pytest $(SPREAD)
 
-# The next four need micromamba. The top of tests/platforms/on says what else.
+# From here to test-arm, they need micromamba. The top of tests/platforms/on says what else.
 lint-scripts: $(VENV)/linters
 	$</bin/shellcheck .ci/run tests/platforms/on
 	$</bin/actionlint -shellcheck $</bin/shellcheck
@@ -37,14 +38,21 @@ test-targets: $(VENV)/.test
 	$(ON) llvmlite-0.45 -m pytest $(SPREAD) $(SWEEP)
 	$(ON) llvmlite-0.44 -m pytest $(SPREAD) $(SWEEP)
 
-# Emulation is slow, so it gets the tests that concern the processor or the system.
-EMULATED = tests/compiler tests/training/test_fit.py tests/checkpoints tests/viz/test_draw_model.py --ignore $(SWEEP)
-test-platforms: $(VENV)/.test
-	$(BIN)/pytest tests/platforms/check_wheels.py
+test-platforms: test-wheels test-colab test-oldest test-windows test-arm
+
+test-wheels: $(VENV)/.test
+	$(BIN)/pytest $(SPREAD) tests/platforms/check_wheels.py
+
+test-colab: $(VENV)/.test
 	$(ON) colab -m pytest $(SPREAD) tests/platforms/check_colab.py tests/compiler tests/training
+
+test-oldest: $(VENV)/.test
 	$(ON) oldest -m pytest $(SPREAD)
-	$(ON) windows -m pytest $(SPREAD) $(EMULATED) tests/platforms
-	$(ON) arm -m pytest $(SPREAD) $(EMULATED)
+
+# Emulation is slow, so it gets the tests that concern the processor or the system.
+test-windows test-arm: test-%: $(VENV)/.test
+	$(ON) $* -m pytest $(SPREAD) tests/compiler --ignore $(SWEEP) tests/training/test_fit.py \
+		tests/checkpoints tests/viz/test_draw_model.py tests/platforms
 
 bench: $(VENV)/.data $(VENV)/.peers
 	$(BIN)/python -m tests.benchmarks $(ARGS)

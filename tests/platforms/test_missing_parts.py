@@ -39,6 +39,17 @@ def test_without_graphviz(tmp_path, error, fix):
     assert [path.name for path in tmp_path.glob("a.*")] == ["a.dot"]
 
 
+@pytest.mark.parametrize("error", [ABSENT, "OSError('Could not load the shared object')"])
+def test_without_llvmlite(tmp_path, error):
+    (tmp_path / "llvmlite.py").write_text(f"raise {error}")
+    done = run(tmp_path, "-c", TRAIN + "double = tg.jit(lambda x: 2 * x); print(double(x[0, 0] * 0 + 2))")
+    assert (done.returncode, float(done.stdout)) == (0, 4)
+    assert 1 <= done.stderr.count("pip install llvmlite") <= 2  # once for a function, not for every call
+
+    done = run(tmp_path, "-c", "import tinygrad_edu as tg; tg.jit(abs, strict=True)(tg.Value(1.0))")
+    assert "JitError" in done.stderr and "pip install llvmlite" in done.stderr
+
+
 @pytest.mark.parametrize(("example", "sign"), [("coronavirus", "∂L/∂"), ("curve_fit", "±")])
 def test_examples_print_to_a_pipe_that_has_an_old_encoding(tmp_path, example, sign):
     """Windows gives a pipe the code page of the user's language."""

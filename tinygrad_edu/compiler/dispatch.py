@@ -19,6 +19,7 @@ from .capture.obstacles import JitError, Line, Obstacle, listed
 from .capture.plain_run import Call, PlainRun
 from .capture.recording import Recording
 from .capture.source import unless
+from .native.llvm.machine import missing_llvm
 from .replay import EAGER, MISS, Attempt, Replay
 
 MOST_REPLAYS = 32  # kept for one function; the one unused for longest makes room
@@ -52,6 +53,11 @@ class Compiled:
                 self.misses *= len(self.replays) == MOST_REPLAYS  # once they crowd each other out, keep count
                 return result
         if state.deriving or any(refusal.attempt(args, kwargs, state) is EAGER for refusal in self._refusals):
+            return EAGER
+        if lack := missing_llvm():
+            if self.strict:
+                raise JitError(lack)
+            self._warn([], lack)
             return EAGER
         self.misses += 1
         if self.misses > PATIENCE and self.misses.bit_count() > 1 and not self.strict:
@@ -113,12 +119,12 @@ class Compiled:
         is_users = code and not is_library_file(code.co_filename)
         return (code.co_filename, code.co_firstlineno) if code and is_users else user_line()
 
-    def _warn(self, obstacles: list[Obstacle]) -> None:
+    def _warn(self, obstacles: list[Obstacle], why: str = "") -> None:
         if not self._warned:
             self._warned = True
             name = getattr(self.function, "__name__", type(self.function).__name__)
-            message = f"`{name}` runs eagerly: right, but slower.\n{listed(obstacles)}"
-            warnings.warn_explicit(message, UserWarning, *obstacles[0].line)
+            message = f"`{name}` runs eagerly: right, but slower.\n{why or listed(obstacles)}"
+            warnings.warn_explicit(message, UserWarning, *(obstacles[0].line if obstacles else self._home()))
 
 
 def _miss(args: tuple[Any, ...], kwargs: dict[str, Any], state: State) -> Any:
