@@ -192,6 +192,14 @@ EFFECTS = [
     "(w * a).tanh().sum().backward(); w.grad *= 0.5",
     "state.out = w * a",
     "state.out = a",
+    "state.out, state.last = a[::-1], getattr(state, 'last', 0) + (a > 1)",
+    "y, state.out = y if state.out is None else y + state.out, y * 0.5",
+    "state.out = (w * a + (0 if state.out is None else state.out)).tanh(); state.out.sum().backward()",
+    "y = y + TABLE[tg.random.integers(0, 4, 4)] + a[tg.random.permutation(4)]",
+    "old = w.data; w.data *= 0.9; y = y + old",
+    "old = w.data[::-1]; w.data[:] += 0.1; y = y + old",
+    "y = w.data",
+    "print(end='', file=None); log.append(y.sum() > 1)",
     "state.mean = 0.9 * state.mean + 0.1 * (a > 1)",
     "with tg.no_grad():\n  state.running = 0.9 * state.running + 0.1 * w * (a > 1)\ny = y + state.running",
 ]
@@ -205,6 +213,7 @@ SURROUNDINGS = [
     "held = None",
     "state.mean = np.ones(4)",
     "state.mean[0] = N",
+    "state.out = None",
     "max = min",
     "len = lambda x: N",
 ]

@@ -24,6 +24,7 @@ from .replay import EAGER, MISS, Attempt, Replay
 
 MOST_REPLAYS = 32  # kept for one function; the one unused for longest makes room
 PATIENCE = 24  # recordings in a row that were never replayed, after which only a few more are tried
+MOST_SET_UPS = 3  # calls in a row that may add attributes before that counts as an obstacle
 _recording = threading.Lock()  # one thread at a time: see capture/questions.py
 
 
@@ -43,6 +44,7 @@ class Compiled:
         self.latest: Attempt = _miss
         self.misses = 0
         self._refusals: list[Refusal] = []
+        self._set_ups = 0
         self._warned = False
 
     def dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], state: State) -> Any:
@@ -73,15 +75,22 @@ class Compiled:
             _recording.release()
 
     def _record(self, call: Call) -> Any:
-        plain = PlainRun(call, self.strict)
-        if plain.obstacles:
+        plain = PlainRun(call, self.strict, self._set_ups < MOST_SET_UPS)
+        self._set_ups = (self._set_ups + 1) * plain.is_setting_up
+        if plain.is_setting_up:
+            return plain.result
+        # Looks at an array argument show only in a recording. One is made for the sake of the warning too.
+        may_say_more = plain.can_go_back and (self.strict or (plain.arguments.arrays and not self._warned))
+        if plain.obstacles and not may_say_more:
             self._refuse(plain, plain.obstacles)
             return plain.result
         plain.take_back()
         recording = Recording(plain)
         if recording.obstacles:
+            plain.take_back()  # the draws
+            result = None if self.strict else plain.again()
             self._refuse(plain, recording.obstacles)
-            return plain.again()
+            return result
         replay = Replay(recording)
         self._keep([replay, *self.replays])
         if plain.forwards:  # a user's op may have effects of its own, and has had its turn

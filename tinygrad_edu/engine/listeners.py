@@ -39,6 +39,11 @@ class Listener:
         """Numbers are leaving the engine. That changes nothing, but what becomes of them cannot be seen."""
         self.peek(what)
 
+    def hand_out(self, value: Any) -> Array | None:
+        """`value.data` is wanted, to be read or written. The answer, if any, stands in for it."""
+        self.peek(".data")
+        return None
+
     def read(self, value: Any, array: Array) -> Array:
         """The data of `value` is wanted as an array."""
         return array

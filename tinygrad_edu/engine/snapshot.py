@@ -56,6 +56,17 @@ class Snapshot(Listener):
             value.buffer, value.grad_buffer, value.grad_use = _restored(*data), _restored(*grad), use
 
 
+def rewinding(source: Any) -> Callable[[], Any] | None:
+    """If `source` is one of NumPy's or Python's random generators, a way back to its present state."""
+    if isinstance(source, np.random.Generator):
+        return partial(setattr, source.bit_generator, "state", source.bit_generator.state)
+    if isinstance(source, np.random.RandomState):
+        return partial(source.set_state, source.get_state(legacy=False))
+    if isinstance(source, python_random.Random) and not isinstance(source, python_random.SystemRandom):
+        return partial(source.setstate, source.getstate())
+    return None
+
+
 def _kept(frozen: Array, buffer: Array) -> tuple[Array, Array, Array]:
     """Holding the user's own array as well keeps the engine from taking it back meanwhile."""
     return (frozen, buffer, buffer.base) if is_handed_out(buffer) else (frozen, None, None)

@@ -6,7 +6,6 @@ they need float64. The model must come out of it as it went in.
 
 from __future__ import annotations
 
-import random as python_random
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,6 +15,7 @@ import numpy as np
 
 from ..engine import Array, Op, Options, Snapshot, Value, random, setting, trial_run
 from ..engine.closures import captured
+from ..engine.snapshot import rewinding
 from ..nn import Module
 
 
@@ -67,12 +67,8 @@ class Sandbox(Snapshot):
                 self.undo.append(partial(_refill, x, x.copy()))
         elif isinstance(x, np.ndarray) and owned and x.flags.writeable:
             self.undo.append(partial(np.copyto, x, x.copy()))
-        elif isinstance(x, np.random.Generator):
-            self.undo.append(partial(setattr, x.bit_generator, "state", x.bit_generator.state))
-        elif isinstance(x, np.random.RandomState):
-            self.undo.append(partial(x.set_state, x.get_state()))
-        elif isinstance(x, python_random.Random) and not isinstance(x, python_random.SystemRandom):
-            self.undo.append(partial(x.setstate, x.getstate()))
+        elif undo := rewinding(x):
+            self.undo.append(undo)
         elif callable(x):
             inside, owned = captured(x), False
         for part in inside:

@@ -83,6 +83,7 @@ class Guard:
     undo: Callable[[], Any]
     slot: Slot | None = None
     held: Any = None  # what the slot held; or the dict whose keys are guarded, and those keys
+    varies: bool = False
     slow: bool = False
     code: CodeType | None = None
 
@@ -101,17 +102,19 @@ class Guards:
     def item(self, holder: Any, key: Any, what: str) -> Any:
         return self.slot(Slot(holder, key, True), what)
 
-    def slot(self, slot: Slot, what: str, test: str | None = None) -> Any:
+    def slot(self, slot: Slot, what: str, varies: bool = False) -> Any:
+        """If the slot `varies`, its content is tested as an argument is, so here it is only put back."""
         thing, source, place = slot.get(), self.source, (id(slot.owner), slot[1:])
         if place in self.all:
             guard = self.all[place]
-            return thing if thing is guard.held or (guard.test != "True" and self.holds(guard)) else REPLACED
+            return thing if not guard.varies and (thing is guard.held or self.holds(guard)) else REPLACED
         if thing is MISSING and slot.is_item:
-            test = test or f"{source.key(slot.key)} not in {source.name(slot.owner)}"
-        test = test or source.same(slot.reading(source), thing)
+            test = f"{source.key(slot.key)} not in {source.name(slot.owner)}"
+        else:
+            test = "True" if varies else source.same(slot.reading(source), thing)
         if not isinstance(thing, CONTAINERS):
             self.all.pop((id(slot.owner), f"valueless {slot.key}"), None)  # this guard says more
-        self.all[place] = Guard(test, what, self.line, lambda: slot.put(thing), slot, thing)
+        self.all[place] = Guard(test, what, self.line, lambda: slot.put(thing), slot, thing, varies)
         return thing
 
     def valueless(self, owner: Any, name: str) -> None:
@@ -209,11 +212,7 @@ class Guards:
     def undo(self) -> None:
         """Put back whatever has changed. Last first, in case a change came between two guards."""
         for guard in reversed(self.all.values()):
-            if (
-                guard.slot.get() is not guard.held
-                if guard.test == "True" and guard.slot
-                else not self.holds(guard)
-            ):
+            if guard.varies or not self.holds(guard):
                 with suppress(IndexError):  # the list has shrunk, and an earlier guard will refill it
                     guard.undo()
 

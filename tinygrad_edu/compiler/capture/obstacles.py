@@ -6,8 +6,9 @@ Line = tuple[str, int]
 
 # The first entry whose words occur in an obstacle's description gives its remedy.
 _REMEDIES = {
-    ("random", "Drawing from", "Generator", "RandomState"): "Draw the numbers outside, and pass them in.",
+    ("random", "Drawing from", "Generator", "RandomState"): "Draw with tg.random, or pass the numbers in.",
     ("forward of an op",): "Pass it to the op as an input, or work it out from the op's output.",
+    ("Carrying",): "Store it with .detach().",
     ("pandas",): "Call .to_numpy() before the call.",
     ("bool()",): "Use tg.where.",
     ("with a mask",): "Use tg.where(mask, x, 0), which keeps the shape.",
@@ -19,7 +20,7 @@ _REMEDIES = {
         "Do that before the call, or wrap it in a tg.Op."
     ),
     ("held outside",): "Keep a copy instead, from .numpy() or .copy().",
-    ("passed in", "in place", "Assigning"): "Make a new one, as with tg.where, and return it.",
+    ("`ndarray`", "in place", "Assigning"): "Make a new one, as with tg.where, and return it.",
     ("Changing",): "Return what is to be kept, and store it outside.",
     ("Catching",): "Check before the call.",
     ("its type", "another path", "other results"): "Convert the argument before the call.",
@@ -60,4 +61,5 @@ def listed(obstacles: list[Obstacle]) -> str:
     distinct: dict[tuple[Line, str], Obstacle] = {}
     for obstacle in obstacles:
         distinct.setdefault((obstacle.line, obstacle.remedy), obstacle)
-    return "\n".join(map(str, list(distinct.values())[:_MOST_LISTED]))
+    first = list(distinct.values())[:_MOST_LISTED]
+    return "\n".join(map(str, sorted(first, key=lambda obstacle: obstacle.line)))

@@ -1,7 +1,7 @@
 """What a run has come to, in a form that can be compared with another run's."""
 
 from collections.abc import Container, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,19 @@ from .purity import PLAIN
 from .stand_in import StandIn
 
 
-class Outcome:
-    """The leaves of `result`, and what became of the Values from outside that were `changed`.
+class Part(NamedTuple):
+    kind: Any  # all about it that must be equal
+    numbers: Array | None
+    id: int
 
-    For a parameter that is its gradient. An optimizer such as Adam makes a full step of mere rounding.
+
+class Outcome:
+    """What a run has `made`, by where it went, and the gradients of the older Values that it `changed`.
+
+    Their data is left out: an optimizer such as Adam makes a full step of mere rounding.
     """
 
-    def __init__(self, result: Any, changed: Iterable[Value], outside: Container[int]) -> None:
+    def __init__(self, made: dict[Any, Any], changed: Iterable[Value], outside: Container[int]) -> None:
         seen: set[int] = set()
 
         def is_entered(x: Any) -> bool:
@@ -26,26 +32,41 @@ class Outcome:
             seen.add(id(x))
             return is_new
 
-        self.parts = [_described(x) for x in leaves(result, is_entered)]
+        self.parts = {
+            place: [_described(x) for x in leaves(tree, is_entered)] for place, tree in made.items()
+        }
         self.gradients = {value.birth: value.frozen_grad() for value in changed}
 
     def agrees(self, other: "Outcome", inputs: list[Array]) -> bool:
         """Whether the two are the same, to the rounding that sums over `inputs` may have."""
-        if [kind for kind, _ in self.parts] != [kind for kind, _ in other.parts]:
+        if any(len(parts) != len(other.parts.get(place, ())) for place, parts in self.parts.items()):
             return False
-        both = self.gradients.keys() & other.gradients.keys()
-        pairs = [(a, b) for (_, a), (_, b) in zip(self.parts, other.parts)]
-        pairs += [(self.gradients[birth], other.gradients[birth]) for birth in both]
-        return all(a is b or _close(a, b, inputs) for a, b in pairs)
+        pairs = [(a.numbers, b.numbers) for a, b in self._pairs(other)]
+        pairs += [(grad, other.gradients.get(birth, grad)) for birth, grad in self.gradients.items()]
+        alike = all(a.kind == b.kind for a, b in self._pairs(other))
+        return alike and all(a is b or _close(a, b, inputs) for a, b in pairs)
+
+    def copies_in(self, recorded: "Outcome", shared: Iterable[Array]) -> set[int]:
+        """The ids of the stand-ins in `recorded` whose real arrays have no memory of the `shared` ones."""
+        owners = {id(_owner(x)) for x in shared}
+        return {b.id for a, b in self._pairs(recorded) if id(_owner(a.numbers)) not in owners}
+
+    def _pairs(self, other: "Outcome") -> list[tuple[Part, Part]]:
+        return [
+            pair for place, parts in self.parts.items() for pair in zip(parts, other.parts.get(place, ()))
+        ]
 
 
-def _described(x: Any) -> tuple[Any, Array | None]:
-    """All about `x` that must be equal, and its numbers."""
+def _owner(x: Array) -> Array:
+    return _owner(x.base) if isinstance(getattr(x, "base", None), np.ndarray) else x
+
+
+def _described(x: Any) -> Part:
     if type(x) is StandIn or is_array(x):
-        return (x.shape, x.dtype), x.buffer if type(x) is StandIn else x
+        return Part((x.shape, x.dtype), x.buffer if type(x) is StandIn else x, id(x))
     if isinstance(x, Value):
-        return (x.shape, x.dtype, x.requires_grad), x.frozen()
-    return repr(x) if isinstance(x, PLAIN) else type(x), None
+        return Part((x.shape, x.dtype, x.requires_grad), x.frozen(), id(x))
+    return Part(repr(x) if isinstance(x, PLAIN) else type(x), None, id(x))
 
 
 @np.errstate(all="ignore")

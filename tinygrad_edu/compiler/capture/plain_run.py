@@ -7,6 +7,7 @@ simply the call's result. If it does not, it is known to have no effects but tho
 from __future__ import annotations
 
 import operator
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -17,13 +18,16 @@ import numpy as np
 from ...engine import Array, Listener, Rule, Snapshot, Value, listening, peek, thread
 from ...engine.callers import user_line
 from ...engine.promises.buffers import is_held
-from ...engine.tree import branches, is_container
+from ...engine.snapshot import rewinding
+from ...engine.tree import branches, is_container, leaves
 from .arguments import Arguments
 from .guards import Guard, Guards
 from .objects import is_nest
 from .obstacles import JitError, Line, Obstacle, listed
 from .outcome import Outcome
+from .questions import hiding
 from .source import Source
+from .stores import holds_numbers, is_first_store, is_store
 from .watch import Watch
 
 SECONDS_LOOKING = 1.0  # for more obstacles, after the first
@@ -38,13 +42,19 @@ class Call(NamedTuple):
 
 
 class PlainRun(Watch):
-    """Makes the call, and keeps its `result` and its `obstacles`. If `strict`, the first is an error."""
+    """Makes the call, and keeps its `result` and its `obstacles`.
 
-    def __init__(self, call: Call, strict: bool) -> None:
+    If `strict`, it raises before anything that could not be taken back. With `may_set_up`, new attributes
+    are no obstacle: they only make this a call that `is_setting_up`, and is not to be recorded.
+    """
+
+    def __init__(self, call: Call, strict: bool, may_set_up: bool) -> None:
         super().__init__(Guards(Source(), call.line))
-        self.call, self.strict = call, strict
+        self.call, self.strict, self._may_set_up = call, strict, may_set_up
         self.obstacles: list[Obstacle] = []
+        self.can_go_back, self.is_setting_up = True, False
         self.forwards: list[Array] = []  # what the forwards of users' ops returned
+        self.variables: dict[Any, Guard] = {}  # slots whose content is to be an input of the program
         self.arguments = Arguments(self.guards.source, call.when_gone)
         self.arguments.of_call(call.args, call.kwargs)
         self._passed, self._held = Guards(Source(), call.line), Guards(Source(), call.line)
@@ -57,25 +67,32 @@ class PlainRun(Watch):
         try:
             self.result = self.run(call.function, call.args, call.kwargs, self.arguments.objects)
             self._finish()
-        finally:
+        except BaseException:
             if strict and self.obstacles:
                 self.take_back()
                 for _, note in reversed(self._notes):
                     note.undo()
+            raise
 
     def _finish(self) -> None:
         noted = {place: note.line for place, note in self._notes}
         for (owner, part), guard in self.guards.all.items() if noted else ():
             for place in {(owner, part), (owner, "names"), (owner, "contents")} & noted.keys():
-                self.refuse(
-                    f"Changing `{guard.what}` in the forward of an op, and reading it elsewhere,",
-                    noted[place],
-                )
+                what = f"Changing `{guard.what}` in the forward of an op, and reading it elsewhere,"
+                self.refuse(what, noted[place])
         self.look_for_effects(None)
-        if self.strict and self.obstacles:  # the function has caught the error
+        if not self.can_go_back and self.strict:  # the function has caught the error
             raise JitError(listed(self.obstacles))
         if not self.obstacles:
-            self.outcome = Outcome(self.result, self._before.kept, self.reach.opened)
+            broken = {
+                place: guard for place, guard in self.guards.all.items() if not self.guards.holds(guard)
+            }
+            self.is_setting_up = self._may_set_up and any(map(is_first_store, broken.values()))
+            self.variables |= {place: guard for place, guard in broken.items() if holds_numbers(guard.held)}
+            made = {place: guard.slot.get() for place, guard in broken.items() if guard.slot}
+            self.outcome = Outcome({"result": self.result, **made}, self._before.kept, self.reach.opened)
+            self.shared = [x for x, *_ in self.arguments.taken.values()] + [*self.reach.opened.values()]
+            self.shared += [x for v in self._before.kept for x in (v.buffer, v.grad_buffer) if is_held(x)]
 
     def take_back(self) -> None:
         """Undo the call."""
@@ -85,41 +102,77 @@ class PlainRun(Watch):
         self._before.restore()
 
     def again(self) -> Any:
-        """Make the call once more, after it was taken back. No user's op runs a second time."""
-        with listening(Repeating(self.forwards)), np.errstate(all="ignore"):
+        """Make the call once more, after it was taken back. It does not print, or run a user's op, twice."""
+        with listening(Repeating(self.forwards)), hiding() as hide, np.errstate(all="ignore"):
+            for namespace, name in self.hidden:
+                hide(namespace, name)
             return self.call.function(*self.call.args, **self.call.kwargs)
 
     def tests_of_failure(self) -> list[str]:
         """The tests under which another call would fail as this one did."""
-        guards = self.guards.all.values()
-        return self.arguments.tests + [g.test for g in guards if not g.slow and self.guards.holds(g)]
+        changing = self._reported | set(map(id, self.variables.values()))
+        guards = [guard for guard in self.guards.all.values() if not guard.slow and id(guard) not in changing]
+        return self.arguments.tests + [guard.test for guard in guards if self.guards.holds(guard)]
 
     # What it meets
 
     def refuse(self, what: str, line: Line | None = None) -> None:
-        self._meet(Obstacle(what, line or self.guards.line))
-        self.obstacles, self.follows_libraries = self._met, False
+        self._meet(what, line or self.guards.line)
+        self.can_go_back = self.follows_libraries = False
         if self.strict:
             self.is_over = True
             raise JitError(listed(self.obstacles))
+
+    def _meet(self, what: str, line: Line, is_certain: bool = True) -> None:
+        if Obstacle(what, line) not in self._met:
+            self._met.append(Obstacle(what, line))
+        self.obstacles = self._met if is_certain else self.obstacles
+        self._deadline = min(self._deadline, time.perf_counter() + SECONDS_LOOKING)
+
+    def meet_impure(self, what: str, thing: Any) -> None:
+        """Draws can be taken back, unless another thread may be drawing too."""
+        source = getattr(thing, "__self__", thing)
+        spawns = any("spawn" in path.steps for path in self.line_under_way()[1].paths)  # no part of its state
+        if spawns or threading.active_count() > 1 or not (undo := rewinding(source)):
+            return self.refuse(what)
+        self._held.add(source, "draws", "True", what, undo, varies=True)
+        return self._meet(what, self.guards.line)
+
+    def printing(self) -> bool:
+        self._meet("`print`", user_line())
+        return not self.strict
 
     def peek(self, what: str) -> None:
         if not self.is_over:
             self.refuse(what, user_line())
 
     def look(self, what: str) -> None:
-        """This may be no obstacle, as in `x[i]` with an array argument `x`. The recording will tell."""
-        if not (self.is_over or thread.state.deriving):
-            self._meet(Obstacle(what, user_line()))
+        """This may be no obstacle, as in `x[i]` with an array `x`. The recording will tell."""
+        if not (self.is_over or thread.state.deriving or ("as an index" in what and self._find_tables())):
+            self._meet(what, user_line(), is_certain=False)
 
-    def _meet(self, obstacle: Obstacle) -> None:
-        if obstacle not in self._met:
-            self._met.append(obstacle)
-        self._deadline = min(self._deadline, time.perf_counter() + SECONDS_LOOKING)
+    def _find_tables(self) -> bool:
+        """A Value indexes a plain array, as in `X[batch]`. Make variables of the arrays on that line."""
+        frame, line = self.line_under_way()
+        names = {
+            part for path in line.paths for part in (path.root, *(getattr(x, "key", x) for x in path.steps))
+        }
+        locals_ = {id(frame.f_locals.get(path.root)) for path in line.paths}
+        tables = {
+            place: guard
+            for place, guard in self.guards.all.items()
+            if guard.slot
+            and type(guard.held) in (np.ndarray, np.memmap, tuple)
+            and (guard.slot.key in names or not locals_.isdisjoint(map(id, leaves(guard.held))))
+            and holds_numbers(guard.held)
+        }
+        self.variables |= tables
+        return bool(tables) or not locals_.isdisjoint(self.arguments.taken)
 
     def before_line(self, *_: Any) -> None:
-        if self._met and not self.strict and time.perf_counter() > self._deadline:
-            self.obstacles, self.is_over = self._met, True
+        if self._met and time.perf_counter() > self._deadline:
+            self.is_over = True
+            self.refuse(*self._met[0])
 
     def look_for_effects(self, line: Line | None) -> None:
         """A guard that the function breaks itself is an effect. After a `line`, only quick ones are tried."""
@@ -130,9 +183,10 @@ class PlainRun(Watch):
         }
         for guards, where in places.items():
             for guard in guards.broken(thorough=not line):
-                if id(guard) not in self._reported and not (guards is self.guards and is_switch(guard)):
+                is_allowed = is_store(guard) or (self._may_set_up and is_first_store(guard))
+                if id(guard) not in self._reported and not (guards is self.guards and is_allowed):
                     self._reported.add(id(guard))
-                    self.refuse(f"Changing `{guard.what}`, which {where},", line or guard.line)
+                    self._meet(f"Changing `{guard.what}`, which {where},", line or guard.line)
 
     def assign(self, value: Value, new: Array | None = None) -> None:
         """`value` may be about to change. That includes writing into an array that it hands out."""
@@ -143,7 +197,7 @@ class PlainRun(Watch):
                 self.arguments.tests.append(f"{it(is_held)}({it(value)}.{field})")
         self._before.keep(value)
 
-    assign_grad = assign
+    assign_grad = hand_out = assign
 
     def read_grad(self, value: Value, array: Array | None) -> Array | None:
         self.assign(value)
@@ -173,6 +227,9 @@ class _ForwardWatch(Watch):
     def look(self, what: str) -> None:
         peek("Using Values in the forward of an op")
 
+    def hand_out(self, value: Value) -> None:
+        self.look("")
+
     def read(self, value: Value, array: Array) -> Array:
         self.look("")
         return array
@@ -184,14 +241,12 @@ class Repeating(Listener):
     def __init__(self, outputs: list[Array]) -> None:
         self.outputs = iter(outputs)
 
+    def printing(self) -> bool:
+        return False
+
     def forward(self, forward: Rule, run: Callable[[], Array]) -> Array:
         out = next(self.outputs)
         return np.array(out) if isinstance(out, np.ndarray) else out
-
-
-def is_switch(guard: Guard) -> bool:
-    """Whether the function has set a true-or-false attribute, such as `training`. That can be replayed."""
-    return bool(guard.slot and not guard.slot.is_item and type(guard.held) is type(guard.slot.get()) is bool)
 
 
 def _guard_against_change(x: Any, guards: Guards) -> None:
@@ -200,7 +255,7 @@ def _guard_against_change(x: Any, guards: Guards) -> None:
         guards.attribute(x, "requires_grad", "requires_grad")
         guards.attribute(x, "label", "label")
     elif isinstance(x, np.ndarray):
-        guards.array(x, "an array")
+        guards.array(x, what)
     elif is_container(x):
         guards.contents(x, what)
     elif is_nest(x):

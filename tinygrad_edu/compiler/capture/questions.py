@@ -4,6 +4,8 @@ While a module's code is watched, these are put among its globals, where they hi
 To any other object, and in any other thread, they give just the built-in answer.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ...engine import thread
@@ -36,4 +38,28 @@ def _getattr(x: Any, name: str, /, *default: Any) -> Any:
     return getattr(x, name, *default)
 
 
-TRUTHFUL = {"isinstance": _isinstance, "hasattr": _hasattr, "getattr": _getattr}
+def _print(*things: Any, **options: Any) -> None:
+    """A call that is run more than once still prints once."""
+    if all(listener.printing() for listener in thread.state.listeners if hasattr(listener, "printing")):
+        print(*things, **options)
+
+
+@contextmanager
+def hiding() -> Iterator[Callable[[dict[str, Any], str], None]]:
+    """Gives `hide(globals, name)`, which lasts for the `with` block."""
+    hidden = []
+
+    def hide(namespace: dict[str, Any], name: str) -> None:
+        if name not in namespace:
+            namespace[name] = TRUTHFUL[name]
+            hidden.append((namespace, name))
+
+    try:
+        yield hide
+    finally:
+        for namespace, name in hidden:
+            if namespace.get(name) is TRUTHFUL[name]:
+                del namespace[name]
+
+
+TRUTHFUL = {"print": _print, "isinstance": _isinstance, "hasattr": _hasattr, "getattr": _getattr}

@@ -37,7 +37,7 @@ class Reach:
     That may guard too much, which costs time, but never too little, which would give a stale result.
     """
 
-    refuse: Callable[[str], None]  # told of whatever is found that no guard can cover
+    refuse: Callable[[str, Any], None]  # told of whatever is found that no guard can cover
 
     def __init__(self, guards: Guards) -> None:
         self.guards = guards
@@ -109,7 +109,7 @@ class Reach:
     def _note(self, names: Iterable[Any], of_a_value: bool) -> None:
         self.spelled.update(names)
         for name in _UNHEARD.intersection(names) if of_a_value else ():
-            self.refuse(f"Looking at `.{name}` of a Value")
+            self.refuse(f"Looking at `.{name}` of a Value", None)
         if not READERS.isdisjoint(names):
             self.mention([ANY_NAME])
 
@@ -159,13 +159,14 @@ class Reach:
     def _found(self, thing: Any, name: str, ordered: bool = True) -> None:
         if type(thing) is not Value and is_impure(thing):
             self._impure(name, thing)
-        self._queue.append((thing, name, ordered))
+        else:
+            self._queue.append((thing, name, ordered))
 
     def _impure(self, name: str, thing: Any) -> None:
-        module = str(getattr(getattr(thing, "__self__", thing), "__module__", type(thing).__module__))
+        module = f"{type(getattr(thing, '__self__', thing)).__module__} {getattr(thing, '__module__', '')}"
         known = {"pandas": "a pandas object", "random": "a source of random numbers"}
         why = next((why for word, why in known.items() if word in module), "which is not known to be pure")
-        self.refuse(f"`{name}`, {why},")
+        self.refuse(f"`{name}`, {why},", thing)
 
     def _drain(self) -> None:
         while self._queue:  # a queue, since a chain of objects may be longer than Python's stack

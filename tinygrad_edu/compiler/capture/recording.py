@@ -8,24 +8,25 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import FrameType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from ...engine import Array, Rule, Value, listening, thread
 from ...engine.callers import user_line
-from ...engine.tree import leaves
+from ...engine.tree import branches, leaves
 from ..ir.graph import PURE
 from .arguments import Arguments
 from .bytecode import Mentions
-from .guards import Guards
+from .guards import Guards, Slot
 from .objects import is_array, is_nest
 from .obstacles import Line, Obstacle
 from .outcome import Outcome
-from .plain_run import PlainRun, Repeating, is_switch
+from .plain_run import PlainRun, Repeating
 from .results import Results
 from .source import Source
 from .stand_in import Abandoned, StandIn
+from .stores import has_graph, is_store
 from .tape import Tape
 from .watch import Watch
 
@@ -42,12 +43,20 @@ class Recording(Watch):
         call, self.source, self.tape = plain.call, Source(), Tape()
         super().__init__(Guards(self.source, call.line))
         self.plain = plain
-        self.obstacles: list[Obstacle] = []
-        self.arguments = Arguments(self.source, call.when_gone, self.tape.argument, plain.reach.opened)
+        self.obstacles = list(plain.obstacles)  # if it has any, this run only looks for more
+        varying = {id(x) for guard in plain.variables.values() for x in _nodes(guard.held)}
+        known = plain.reach.opened.keys() - varying
+        self.arguments = Arguments(self.source, call.when_gone, self.tape.argument, known)
+        self._entered: dict[Any, Any] = {}  # what each variable slot was given to start with
         self._repeating, self._forwards = Repeating(plain.forwards), 0
         self._raised: Line | None = None
         args, kwargs = self.arguments.of_call(call.args, call.kwargs)
         try:
+            for place, guard in plain.variables.items():
+                assert guard.slot
+                self.guards.slot(guard.slot, guard.what, varies=True)
+                self._entered[place] = self.arguments.take(guard.held, guard.slot.reading(self.source))
+                guard.slot.put(self._entered[place])
             with listening(self.tape), np.errstate(all="ignore"):
                 result = self.run(call.function, args, kwargs, self.arguments.objects)
                 with listening(self):
@@ -62,42 +71,70 @@ class Recording(Watch):
             self.tape.restore()
 
     def _finish(self, result: Any) -> None:
-        plain, tape, home = self.plain, self.tape, self.plain.call.line
+        self.is_over = True
         if self._raised:
             self.refuse("Catching an error that may depend on the data", self._raised)
-        self.is_over = True
-        broken = self.guards.broken()
-        for guard in broken:
-            if not is_switch(guard):
-                self.refuse(f"Changing `{guard.what}`, which lives outside the function,", guard.line)
-        self.new_grads = tape.finish()
-        self.results = Results(tape, self.arguments, self.reach.opened)
-        self.stores = [
-            g.slot.writing(self.source, self.results.build(g.slot.get())) for g in broken if g.slot
-        ]
-        self.expression = self.results.build(result)
-        stepped = [
-            value
-            for value in tape.had_grad
-            if tape.outsiders.get(value, {}).get("buffer") in tape.graph.writes
-        ]
-        self.grad_uses = {value: value.grad_use for value in self.new_grads + stepped if value.has_grad()}
-        self.is_steady = all(value.has_grad() == had for value, had in tape.had_grad.items())
+        self.new_grads = self.tape.finish()
         if self.obstacles:
             return
+        stores = self._stores()
+        made = {"result": result} | {place: slot.get() for place, slot in stores.items()}
+        outcome = Outcome(made, self.tape.kept, self.reach.opened)
+        self._verify(outcome)
+        copies = self.plain.outcome.copies_in(outcome, self.plain.shared)
+        self.results = Results(self.tape, self.arguments, self.reach.opened, copies)
+        self.stores = [slot.writing(self.source, self.results.build(slot.get())) for slot in stores.values()]
+        self.expression = self.results.build(result)
+
+        tape = self.tape
+        stepped = [x for x in tape.had_grad if tape.outsiders.get(x, {}).get("buffer") in tape.graph.writes]
+        self.grad_uses = {value: value.grad_use for value in self.new_grads + stepped if value.has_grad()}
+        self.is_steady = all(value.has_grad() == had for value, had in tape.had_grad.items())
+
+    def _stores(self) -> dict[Any, Slot]:
+        """The slots that hold something new. Any other change is an obstacle."""
+        stores = {}
+        for place, guard in self.guards.all.items():
+            kept = (
+                guard.slot.get() is self._entered[place]
+                if guard.slot and guard.varies
+                else self.guards.holds(guard)
+            )
+            if kept:
+                continue
+            if not (guard.slot and is_store(guard)):
+                self.refuse(f"Changing `{guard.what}`, which lives outside the function,", guard.line)
+            was_read = guard.varies and any(
+                x in self.tape.outsiders for x in _nodes(guard.held) if isinstance(x, Value) and x.op
+            )
+            if was_read and has_graph(guard.slot.get()):
+                line = self.plain.variables[place].line
+                self.refuse(f"Carrying a graph from call to call, in `{guard.what}`,", line)
+            stores[place] = guard.slot
+        return stores
+
+    def _verify(self, outcome: Outcome) -> None:
+        plain, home = self.plain, self.plain.call.line
         inputs = [x for x, *_ in self.arguments.taken.values() if is_array(x)]
         if self.route != plain.route:
             self.refuse(_ANOTHER_PATH, home)
-        if not plain.outcome.agrees(Outcome(result, tape.kept, self.reach.opened), inputs):
+        if not plain.outcome.agrees(outcome, inputs):
             self.refuse("Code that gives other results while it is being recorded", home)
-        if self._forwards > sum(node.op not in PURE for node in tape.graph.nodes):
+        if self._forwards > sum(node.op not in PURE for node in self.tape.graph.nodes):
             self.refuse("Calling an op of your own on plain arrays from outside", home)
 
     # What it meets
 
-    def refuse(self, what: str, line: Line | None = None) -> None:
+    def refuse(self, what: str, line: Line | None = None) -> NoReturn:
         self.obstacles.append(Obstacle(what, line or self.guards.line))
         raise Abandoned
+
+    def meet_impure(self, what: str, thing: Any) -> None:
+        if Obstacle(what, self.guards.line) not in self.plain.obstacles:  # those will be taken back
+            self.refuse(what)
+
+    def printing(self) -> bool:
+        return False
 
     def peek(self, what: str) -> None:
         """The numbers are at hand, so the run can go on, and show what else is in the way."""
@@ -161,3 +198,9 @@ class Recording(Watch):
         if len(arguments.arrays) != 2 or arguments.values or len(results) != 1 or results[0].size != 1:
             return False
         return self.is_steady and not self.stores
+
+
+def _nodes(thing: Any) -> list[Any]:
+    """`thing`, and all that is nested in it."""
+    inside = branches(thing).values() if is_nest(thing) else ()
+    return [thing, *(x for branch in inside for x in _nodes(branch))]

@@ -53,17 +53,21 @@ def with_input(value: Value, op: Op, logits: Array, options: Options) -> Value:
 class Results:
     """Builds expressions for results from the variables r0, r1, ..., one for each node in `nodes`.
 
-    Whatever was one object in the recorded call is one object again, and a view is a view.
+    Whatever was one object in the recorded call is one object again, and a view is a view, unless its id
+    is among the `copies`: where the engine makes do with a view, NumPy may not.
     """
 
-    def __init__(self, tape: Tape, arguments: Arguments, outside: dict[int, Any]) -> None:
+    def __init__(self, tape: Tape, arguments: Arguments, outside: dict[int, Any], copies: set[int]) -> None:
         self.tape, self.source, self._outside = tape, arguments.source, outside
         self._known = {id(handed): name for _, handed, name in arguments.taken.values()}
         self._owners = {id(array): (value, key[1]) for key, (value, array) in tape.handed.items()}
+        self._copies = copies
         self.nodes: list[Node] = []
 
     def build(self, x: Any) -> str:
         """An expression for the like of `x`. Expressions must run in the order in which they were built."""
+        if type(x) is StandIn and id(x) in self._copies and self._is_seen(x):
+            return self._numbers(self.tape.node_of(x), isinstance(x.buffer, np.ndarray))
         if id(x) in self._known:
             return self._known[id(x)]
         if (
@@ -97,6 +101,7 @@ class Results:
     def _array(self, x: StandIn) -> str:
         if x.view_of and self._is_seen(x):
             (base, op, options), it = x.view_of, self.source.name
+            self._copies.discard(id(base))
             return f"{it(op.forward)}({self.build(base)}, **{it(options)})"
         if self._is_seen(x):
             value, field = self._owners[id(x)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 import sys
+import weakref
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, NoReturn, cast
@@ -32,13 +33,16 @@ class StandIn(Value):
     copies, which only have to let the function go on to its next obstacle.
     """
 
-    is_shared = False  # something else has its memory
+    is_shared = False  # its memory is the caller's, or another array's
+    views: weakref.WeakValueDictionary[int, StandIn] | None = None
     view_of: tuple[StandIn, Op, Options] | None = None
     on_write: Callable[[StandIn], None] | None = None  # tells the Value whose buffer this is
 
     def apply(self, op: Op, operands: tuple[Any, ...], options: Options) -> Any:
         listeners = thread.state.listeners
-        if op in _ARITHMETIC and listeners:  # a short cut for a scalar network, which has very many of these
+        if not listeners:  # another thread has found it, in place of an array outside the function
+            return op(*[x.buffer if type(x) is StandIn else x for x in operands], **options)
+        if op in _ARITHMETIC:  # a short cut for a scalar network, which has very many of these
             a, b = operands
             if type(a) is type(b) and type(a.buffer) is type(b.buffer) is np.float64:
                 result = StandIn.around(op.forward(a.buffer, b.buffer), BARE)
@@ -54,7 +58,9 @@ class StandIn(Value):
                 return apply(op, operands, options)
         result = cast(StandIn, apply(op, operands, options, StandIn))
         if op in _VIEWING and len(operands) == 1 and result.buffer.ndim:
-            result.view_of, result.is_shared, self.is_shared = (self, op, options), True, True
+            result.view_of, result.is_shared = (self, op, options), True
+            self.views = self.views or weakref.WeakValueDictionary()
+            self.views[result.birth] = result
         return result
 
     # Questions about what it is. The engine gets the truth, and everybody else the array's answer.
@@ -113,14 +119,20 @@ class StandIn(Value):
 
     def overwrite(self, new: StandIn) -> None:
         """Record a change of all elements, unless something else would have to change with them."""
-        if self.is_shared or thread.state.deriving or new.shape != self.shape:
+        if self.is_shared or self.views or thread.state.deriving or new.shape != self.shape:
             _stop("Changing an array in place while something else shares its memory")
         assign(self, new.astype(self.dtype))
         if self.on_write:
             self.on_write(self)
 
+    def __getitem__(self, key: Any) -> Any:
+        return self if self._is_all(key) else super().__getitem__(key)
+
+    def _is_all(self, key: Any) -> bool:
+        return bool(self.ndim) and (key is ... or (type(key) is slice and key == slice(None)))
+
     def __setitem__(self, key: Any, new: Any) -> None:  # type: ignore[override]
-        if not (key is ... or (type(key) is slice and key == slice(None))) or not self.ndim:
+        if not self._is_all(key):
             _stop("Assigning to elements of an array")
         self.overwrite(shapes.broadcast_to(read(as_value(new, dtype=self.dtype)), shape=self.shape))
 

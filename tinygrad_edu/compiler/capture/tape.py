@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...engine import Array, Op, Options, Snapshot, Value, assign_grad, ops, peek, setting, thread
+from ...engine import Array, Op, Options, Snapshot, Value, assign, assign_grad, ops, peek, setting, thread
 from ...engine.promises.dtypes import BARE
 from ..ir.expand import EXPANSIONS
 from ..ir.graph import PURE, Dataflow, Node, constant
@@ -37,7 +37,7 @@ class Tape(Snapshot):
         self.ports: list[Place | None] = []  # `None` for an array argument or a result
         self.had_grad: dict[Value, bool] = {}
         self.outsiders: dict[Value, dict[str, int]] = {}  # the ports of each Value from outside
-        self.handed: dict[tuple[int, str], tuple[Value, StandIn]] = {}  # what `.grad` gives at present
+        self.handed: dict[tuple[int, str], tuple[Value, StandIn]] = {}  # what `.data` and `.grad` give now
         self.in_place: set[Place] = set()  # buffers that came from outside, and were written into
         self._data: dict[int, Node] = {}
         self._grads: dict[int, Node | None] = {}
@@ -101,6 +101,10 @@ class Tape(Snapshot):
 
     def read(self, value: Value, array: Array) -> Array:
         return self._stand_in(array, self.node_of(value))
+
+    def hand_out(self, value: Value) -> Array:
+        self.peek(".data")
+        return self._hand(Place(value, "buffer"), value.frozen(), self.node_of(value), assign)
 
     def read_grad(self, value: Value, array: Array | None) -> Array | None:
         if value.birth not in self._grads and self.is_outsider(value):
@@ -174,7 +178,7 @@ class Tape(Snapshot):
 
     def argument(self, array: Array) -> StandIn:
         """The stand-in for an array argument, which gets the next port."""
-        frozen = np.array(array) if isinstance(array, np.ndarray) else array
+        frozen = np.asarray(array).view() if isinstance(array, np.ndarray) else array
         stand_in = self._stand_in(frozen, self._read_port(self.new_port(None), array))
         stand_in.is_shared = True  # with the caller
         return stand_in

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from types import CodeType, FrameType, ModuleType, TracebackType
 from typing import Any
 
-from ...engine import Listener, Value, listening, thread
+from ...engine import Listener, Value, lean, listening, thread
 from ...engine.callers import PACKAGE_FOLDER, is_library_file, user_line
 from ..ir.graph import PURE
 from .bytecode import ANY_NAME, Mentions, Path, attributes, mentions
@@ -17,7 +17,7 @@ from .guards import Guards
 from .objects import MISSING, get_attribute
 from .obstacles import Line
 from .purity import READERS, UNWATCHED
-from .questions import TRUTHFUL
+from .questions import TRUTHFUL, hiding
 from .reach import Reach
 from .source import GENERATED
 
@@ -37,6 +37,8 @@ class Watch(Listener):
     becomes of an obstacle.
     """
 
+    needs_graph = False
+
     def __init__(self, guards: Guards) -> None:
         self.guards, self.reach = guards, Reach(guards)
         self.route, self.steps = 0, 0  # a hash of the instructions run, and how many they were
@@ -47,11 +49,18 @@ class Watch(Listener):
         self._ignored: dict[int, CodeType] = {}  # library code, which needs no more attention
         self._done: set[tuple[Any, ...]] = set()
         self._fresh: list[Line | None] = []  # for each frame, the line under way if it never ran before
-        self._hidden: list[tuple[dict[str, Any], str]] = []
+        self.hidden: list[tuple[dict[str, Any], str]] = []  # see questions.py
         self._muted = False
 
     def refuse(self, what: str, line: Line | None = None) -> None:
         """The function does something that cannot be compiled."""
+
+    def meet_impure(self, what: str, thing: Any) -> None:
+        """The function has got hold of `thing`, or if that is `None`, of something unknown."""
+        self.refuse(what)
+
+    def hand_out(self, value: Value) -> None:
+        """The tape can follow what becomes of `.data`."""
 
     def look_for_effects(self, line: Line) -> None:
         """`line` has run, or some of it, for the first time."""
@@ -71,17 +80,14 @@ class Watch(Listener):
             finally:
                 sys.settrace(debugger)
 
-        self.reach.refuse = self.refuse
+        self.reach.refuse = self.meet_impure
         try:
             for thing in (Value, function, *objects):
                 self.reach.follow(thing, thing.__name__ if inspect.isroutine(thing) else type(thing).__name__)
-            with listening(self):
+            with listening(self), hiding() as self._hide, lean():
                 result, last_tracer = sys.call_tracing(watched, ())  # at a debugger's prompt, tracing is off
         finally:
             del self.reach.refuse  # no cycle is left, so all this goes as soon as it is dropped
-            for namespace, name in self._hidden:
-                if namespace.get(name) is TRUTHFUL[name]:
-                    del namespace[name]
         if (last_tracer is not tracer or self._fresh) and not self.is_over:  # not every line was seen
             self.refuse("Stopping in a debugger", self.guards.line)
         return result
@@ -196,6 +202,13 @@ class Watch(Listener):
                 )
         return self._event
 
+    def line_under_way(self) -> tuple[FrameType, Mentions]:
+        """The innermost frame that is being watched, and what its present line mentions."""
+        frame = sys._getframe()
+        while frame.f_back and id(frame.f_code) not in self._code:
+            frame = frame.f_back
+        return frame, mentions(frame.f_code)[0].get(frame.f_lineno, Mentions([], set(), set()))
+
     def raised(self, line: Line) -> None:
         """An op has failed, and the error is on its way through `line`."""
 
@@ -220,9 +233,8 @@ class Watch(Listener):
         if name in TRUTHFUL and namespace.get(name, TRUTHFUL[name]) is TRUTHFUL[name]:
             test = f"{it(namespace)}.get({name!r}, {it(TRUTHFUL[name])}) is {it(TRUTHFUL[name])}"
             self.guards.add(namespace, name, test, name)
-            if name not in namespace:
-                namespace[name] = TRUTHFUL[name]
-                self._hidden.append((namespace, name))
+            self.hidden.append((namespace, name))
+            self._hide(namespace, name)
             return
         thing = self.guards.item(namespace, name, name)
         self.reach.follow(

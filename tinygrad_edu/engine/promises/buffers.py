@@ -13,7 +13,6 @@ import numpy as np
 
 from .. import core
 from ..core import Array, Operand
-from ..listeners import peek
 from ..modes import thread
 from ..numpy_api.methods import ArrayMethods
 from ..numpy_api.pytorch_spellings import size_of
@@ -105,7 +104,8 @@ class SafeBuffers(core.Value, ArrayMethods):
     @property
     def data(self) -> Array:
         """The numbers: an array that may be written, or a NumPy scalar. Setting it keeps shape and dtype."""
-        peek(".data")
+        if thread.state.listeners and (stand_in := _stand_in_for(self)) is not None:
+            return stand_in
         if not self._data.ndim:
             return self._data[()]
         self._data = _handed(self._data)
@@ -113,9 +113,11 @@ class SafeBuffers(core.Value, ArrayMethods):
 
     @data.setter
     def data(self, new: Any) -> None:
-        peek(".data")
-        if not (isinstance(self._data, _Handed) and new is self._data.base):  # as it is after `v.data -= x`
-            self._data = freeze(self._fitted(new, "data"))
+        own = _stand_in_for(self) if thread.state.listeners else None
+        if own is None and isinstance(self._data, _Handed):
+            own = self._data.base
+        if own is None or new is not own:  # which it is after `v.data -= x`
+            assign(self, self._fitted(new, "data"))
 
     @property
     def grad(self) -> Array:
@@ -140,7 +142,11 @@ class SafeBuffers(core.Value, ArrayMethods):
         """A private copy of `new` in this Value's shape and dtype. A single number fills it."""
         if type(new) is type(self._data) and isinstance(new, np.generic):
             return new  # a scalar cannot be written, so it needs no copy
-        array = real_numbers(new.numpy() if hasattr(new, "node") else new)
+        array = read(new) if isinstance(new, SafeBuffers) else new
+        if isinstance(array, SafeBuffers) and array.shape in ((), self.shape):  # a stand-in
+            spread: Array = array
+            return (spread if array.shape else np.broadcast_to(spread, self.shape)).astype(self.dtype)
+        array = real_numbers(array)
         if array.shape not in ((), self.shape):
             raise ValueError(
                 f"Cannot set .{name} of a Value of shape {self.shape} to shape {array.shape}. "
@@ -176,6 +182,11 @@ class SafeBuffers(core.Value, ArrayMethods):
             stale = self.grad_use != FRESH and self.grad_buffer.any()
             assign_grad(self, old + grad)
             self.grad_use = STALE if stale else FRESH
+
+
+def _stand_in_for(value: SafeBuffers) -> Array | None:
+    answers = [listener.hand_out(value) for listener in thread.state.listeners]
+    return next((answer for answer in answers if answer is not None), None)
 
 
 def _handed(buffer: Array) -> Array:
