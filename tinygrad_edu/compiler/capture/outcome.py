@@ -58,7 +58,7 @@ class Outcome:
 
 
 def _owner(x: Array) -> Array:
-    return _owner(x.base) if isinstance(getattr(x, "base", None), np.ndarray) else x
+    return _owner(x.base) if isinstance(x, np.ndarray) and isinstance(x.base, np.ndarray) else x
 
 
 def _described(x: Any) -> Part:
