@@ -68,6 +68,24 @@ def test_a_gated_cell_is_advised_on_its_gate_and_the_advice_works():
     assert not diagnose(Gated(3)).findings and not diagnose(Plain(1)).findings
 
 
+@pytest.mark.parametrize(("kind", "rows"), [(nn.RNN, 1), (nn.GRU, 3), (nn.LSTM, 5)])
+def test_each_layer_and_direction_of_a_recurrent_layer_has_its_rows(kind, rows):
+    rnn, out = kind(2, 8, num_layers=2, bidirectional=True, batch_first=True), nn.Linear(8, 1)
+    found = diagnose(lambda x: out(rnn(x)[0][:, -1, :8]))
+    assert [layer.name.endswith(", 40 steps") for layer in found.layers] == [True] * 4 * rows + [False]
+
+
+@pytest.mark.parametrize(("kind", "advice"), [(nn.RNN, "nn.LSTM"), (nn.GRU, "update"), (nn.LSTM, "forget")])
+def test_a_fresh_recurrent_layer_forgets_a_long_sequence_and_not_a_short_one(kind, advice):
+    rnn, out = kind(2, 8, batch_first=True), nn.Linear(8, 1)
+
+    def model(x):
+        return out(rnn(x)[0][:, -1])
+
+    assert advice in diagnose(model).findings[0].advice
+    assert not diagnose(model, X[:, :5]).findings
+
+
 def test_a_loop_over_layers_is_not_a_loop_over_time():
     layers = [nn.Linear(2, 2) for _ in range(12)]
 

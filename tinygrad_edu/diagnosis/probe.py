@@ -5,6 +5,9 @@ from __future__ import annotations
 import inspect
 import traceback
 from collections.abc import Callable
+from functools import lru_cache
+from itertools import islice
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -98,9 +101,8 @@ class Probe(Listener):
 
     def _new_site(self, name: str, first: Value, activation: str | None, width: int | None = None) -> Site:
         """Loops over layers and over time both repeat lines, but only the second repeats weights."""
-        lines = tuple(
-            (frame.f_code, frame.f_lasti) for frame, _ in traceback.walk_stack(inspect.currentframe())
-        )
+        stack = traceback.walk_stack(inspect.currentframe())
+        lines = tuple(_position(frame.f_code, frame.f_lasti) for frame, _ in stack)
         place = lines, self._weights.get(first, (0, 0))[1]
         return Site(name, [], activation, width, place, self._distances.get(first, 0))
 
@@ -139,6 +141,12 @@ class Probe(Listener):
         if not any(x in self.gradients for x in values):
             return None
         return site.by_unit([self.gradients.get(x, np.zeros(x.shape)) for x in values])
+
+
+@lru_cache(1024)
+def _position(code: CodeType, offset: int) -> Any:
+    """The line and columns of an instruction. The offset itself shifts once Python has warmed a loop up."""
+    return code.co_filename, next(islice(code.co_positions(), offset // 2, None))
 
 
 @no_grad()

@@ -43,11 +43,9 @@ class ValidationLoss:
 
     def __call__(self) -> float:
         with suppress(ValueError):
-            return (
-                float(self.at_once(self.x, self.y).item())
-                if len(self.x) <= 3 * self.size
-                else self._in_parts()
-            )
+            if len(self.x) > 3 * self.size:
+                return self._in_parts()
+            return float(self.at_once(self.x, self.y).item())
         # A model may have its batch size written into it. Any other mistake will be raised again.
         self.size, self.weights = self.batch_size, None
         return float(self._gathered(*range(-(-len(self.x) // self.size))).item())
