@@ -124,7 +124,7 @@ def test_arguments_are_not_kept():
 
 
 def test_old_shapes_make_room():
-    f = tg.jit(lambda x: x + 1)
+    f = tg.jit(lambda x: x + 1, strict=True)
     for n in range(1, MOST_REPLAYS + 4):
         assert f(np.ones(n)).sum() == f(np.ones(n)).sum() == 2 * n
     assert len(f.compiled.replays) == MOST_REPLAYS

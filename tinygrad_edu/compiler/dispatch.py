@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from ..engine import thread
 from ..engine.callers import is_library_file, user_line
 from ..engine.modes import State
+from .budget import PATIENCE, Budget
 from .capture.obstacles import JitError, Line, Obstacle, listed
 from .capture.plain_run import Call, PlainRun
 from .capture.recording import Recording
@@ -23,7 +24,6 @@ from .native.llvm.machine import missing_llvm
 from .replay import EAGER, MISS, Attempt, Replay
 
 MOST_REPLAYS = 32  # kept for one function; the one unused for longest makes room
-PATIENCE = 24  # recordings in a row that were never replayed, after which only a few more are tried
 MOST_SET_UPS = 3  # calls in a row that may add attributes before that counts as an obstacle
 _recording = threading.Lock()  # one thread at a time: see capture/questions.py
 
@@ -42,7 +42,7 @@ class Compiled:
         self.function, self.strict = function, strict
         self.replays: list[Replay] = []
         self.latest: Attempt = _miss
-        self.misses = 0
+        self.budget = Budget()
         self._refusals: list[Refusal] = []
         self._set_ups = 0
         self._warned = False
@@ -52,7 +52,7 @@ class Compiled:
         for replay in self.replays[1:]:
             if (result := replay.attempt(args, kwargs, state)) is not MISS:
                 self._keep([replay, *(other for other in self.replays if other is not replay)])
-                self.misses *= len(self.replays) == MOST_REPLAYS  # once they crowd each other out, keep count
+                self.budget.hits += 1
                 return result
         if state.deriving or any(refusal.attempt(args, kwargs, state) is EAGER for refusal in self._refusals):
             return EAGER
@@ -61,14 +61,15 @@ class Compiled:
                 raise JitError(lack)
             self._warn([], lack)
             return EAGER
-        self.misses += 1
-        if self.misses > PATIENCE and self.misses.bit_count() > 1 and not self.strict:
-            self._warn([Obstacle("A new shape, Python value or global on every call", self._home())])
-            return EAGER
+        if not (self.strict or self.budget.allows_recording()):
+            if self.budget.misses >= PATIENCE:
+                self._warn([Obstacle("A new shape, Python value or global on every call", self._home())])
+            with self.budget.running_eagerly():
+                return self.function(*args, **kwargs)
         if not _recording.acquire(blocking=False):
             return EAGER
         try:
-            with _without_collector():
+            with self.budget.recording(), _without_collector():
                 forget = functools.partial(_forget, weakref.ref(self))
                 return self._record(Call(self.function, args, kwargs, self._home(), forget))
         finally:

@@ -56,7 +56,7 @@ class JitFunction:
         if result is MISS:
             result = compiled.dispatch(args, kwargs, state)
         else:
-            compiled.misses = 0
+            compiled.budget.hits += 1
         return compiled.function(*args, **kwargs) if result is EAGER else result
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:

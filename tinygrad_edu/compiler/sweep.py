@@ -56,6 +56,7 @@ class Sweep:
         compiled, state = getattr(self.function, "compiled", None), thread.state
         if compiled is None or state.listeners or state.transforms:
             return
+        compiled.budget.hits += len(compiled.replays) == 1  # the short last batch will come back too
         with contextlib.ExitStack() as locks:
             full = self._ready(compiled.replays, self.size, locks)
             rest = len(self.x) % self.size
@@ -65,7 +66,7 @@ class Sweep:
             if ragged is None or ragged.results[0].dtype != full.results[0].dtype:
                 stop = min(stop, (self.done // self.per_epoch + 1) * self.per_epoch - 1)
             if self.done < stop:
-                compiled.misses = 0
+                compiled.budget.hits += stop - self.done
                 self._loop(full, ragged or full, stop)
 
     def _ready(self, replays: list[Replay], rows: int, locks: contextlib.ExitStack) -> Replay | None:
