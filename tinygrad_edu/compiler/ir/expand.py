@@ -34,6 +34,11 @@ def _matmul(a: Array, b: Array) -> Array | None:
     return None
 
 
+def _solve_triangular(a: Array, b: Array, lower: bool) -> None:
+    """The op stays whole. Its kernel cannot raise, so a zero on the diagonal is looked for first."""
+    _check_all((a != 0) | ~np.eye(a.shape[-1], dtype=bool))
+
+
 def _first_position(extreme: Callable[..., Array]) -> Callable[..., Array]:
     def expand(x: Array, axis: int | None, keepdims: bool) -> Array:
         if axis is None or not x.ndim:
@@ -108,6 +113,7 @@ EXPANSIONS: dict[Op, Callable[..., Array | None]] = {
     elementwise.earlier: lambda x, then: then,
     elementwise.require: _require,
     linalg.matmul: _matmul,
+    linalg.solve_triangular: _solve_triangular,
     reductions.argmax: _first_position(np.max),
     reductions.argmin: _first_position(np.min),
     indexing.index: _index,

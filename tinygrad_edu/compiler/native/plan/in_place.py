@@ -14,7 +14,7 @@ from ..memory import View, temporary
 
 def is_native(node: Node) -> bool:
     """Whether a node that runs alone has a kernel of its own. If not, NumPy runs it, and may raise."""
-    if node.op is linalg.matmul:
+    if node.op in (linalg.matmul, linalg.solve_triangular):
         return node.dtype.kind == "f" and has_native_dtypes(node)
     if node.op is indexing.scatter:
         return len(node.args) == 1 and not has_flags(node.options["key"]) and has_native_dtypes(node)

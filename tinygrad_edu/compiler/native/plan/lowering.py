@@ -14,6 +14,7 @@ from ..fuse import Fused, Group
 from ..kernels.loop import Step, Store
 from ..kernels.loop_order import design_loop
 from ..kernels.others import Callback, Check, Rows
+from ..kernels.substitution import Substitution
 from ..kernels.tiling import design_matmul, swapped
 from ..llvm.primitives import COMBINERS
 from ..memory import CALLBACK, View, in_slot, look_through, packed_strides
@@ -130,6 +131,16 @@ def _matmul(planner: Planner, node: Node) -> None:
     planner.call(design.kernel, a, b, planner.views[node])
 
 
+def _substitution(planner: Planner, node: Node) -> None:
+    a, b = (planner.packed(planner.view(arg), node.dtype) for arg in node.args)
+    views = (a.broadcast((*node.shape[:-2], *a.shape[-2:])), b.broadcast(node.shape), planner.place(node))
+    (n, columns), target = node.shape[-2:], planner.target
+    lanes = target.lanes(node.dtype) * target.registers // 8  # the rows under way fill half of the registers
+    parts = target.parts(node.size * n / 2 / target.lanes(node.dtype), -(-columns // lanes))
+    strides = tuple(view.strides for view in views)
+    planner.call(Substitution(node.shape, strides, node.options["lower"], node.dtype, lanes, parts), *views)
+
+
 def _rows(planner: Planner, node: Node) -> None:
     (x, index), adds = map(planner.view, node.args[-2:]), node.op is not take
     if adds:
@@ -151,6 +162,7 @@ def _callback(planner: Planner, node: Node) -> None:
 
 _ALONE: dict[Op | None, Callable[[Planner, Node], None]] = {
     linalg.matmul: _matmul,
+    linalg.solve_triangular: _substitution,
     shapes.concatenate: _concatenate,
     shapes.overlap_add: _put_back,
     indexing.scatter: _put_back,
