@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from examples import gaussian_process, many_seeds, physics_informed
+from examples import gaussian_process, many_seeds, physics_informed, predator_prey
 
 
 def test_curve_fit_finds_the_true_parameters_within_its_error_bars():
@@ -26,3 +26,7 @@ def test_xor_needs_two_hidden_neurons_and_is_easy_with_more():
 def test_the_gaussian_process_beats_a_polynomial_and_knows_how_sure_it_is():
     error, baseline, covered = gaussian_process.main()
     assert error < baseline / 2 and 0.88 < covered < 0.99
+
+
+def test_the_rates_are_found_through_the_solver():
+    np.testing.assert_allclose(predator_prey.main(), predator_prey.TRUTH, rtol=0.05)

@@ -12,7 +12,7 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from ..engine import thread
+from ..engine import setting, thread
 from ..engine.callers import is_library_file, user_line
 from ..engine.modes import State
 from .budget import PATIENCE, Budget
@@ -20,6 +20,7 @@ from .capture.obstacles import JitError, Line, Obstacle, listed
 from .capture.plain_run import Call, PlainRun
 from .capture.recording import Recording
 from .capture.source import unless
+from .loops import Roller
 from .native.llvm.machine import missing_llvm
 from .replay import EAGER, MISS, Attempt, Replay
 
@@ -76,7 +77,8 @@ class Compiled:
             _recording.release()
 
     def _record(self, call: Call) -> Any:
-        plain = PlainRun(call, self.strict, self._set_ups < MOST_SET_UPS)
+        with setting(roller=(roller := Roller())):
+            plain = PlainRun(call, self.strict, self._set_ups < MOST_SET_UPS)
         self._set_ups = (self._set_ups + 1) * plain.is_setting_up
         if plain.is_setting_up:
             return plain.result
@@ -86,7 +88,8 @@ class Compiled:
             self._refuse(plain, plain.obstacles)
             return plain.result
         plain.take_back()
-        recording = Recording(plain)
+        with setting(roller=Roller(earlier=roller)):
+            recording = Recording(plain)
         if recording.obstacles:
             plain.take_back()  # the draws
             result = None if self.strict else plain.again()

@@ -11,14 +11,12 @@ from ..core import Op
 from ..modes import thread
 from ..ops import elementwise
 from ..promises.dtypes import BARE
-from ..tree import leaves, with_leaves
-from ..value import Value, as_value
+from ..tree import branches, is_container, leaves, with_leaves
+from ..value import Value, apply, as_value
 from .script import Script
 from .trace import released
 
-_NESTS = (list, tuple, dict)
 Values = list[Value]
-Turn = Callable[[Values, Values], tuple[Values, Values]]  # `f`, on flat lists
 
 # Each result passes through this op, which tells a drawing to roll the loop up.
 scanned = Op("scan", lambda x: x, lambda grad, out, x: grad, kind="elementwise", composite=True)
@@ -47,37 +45,35 @@ def scan(
     """
     if not callable(f):
         raise TypeError(f"scan needs a function f(carry, x) first, not a {type(f).__name__}.")
-    body = _Body(f, init, xs)
+    body = Turn(f, init, xs)
     # Copies, so that `f` cannot tell its first turn from the others by the identity of the carry.
-    carry = [elementwise.positive(x) for x in _as_values(init, "init")]
+    carry = [apply(elementwise.positive, (x,), {}) for x in _as_values(init, "init")]
     rows = _as_values(xs, "xs")
     length = _length(rows, length)
     if not length:
         ys = _without_rows(body, carry, rows)
-    elif roller := thread.state.roller:
-        carry, ys = roller.scan(body, carry, rows, length, reverse)
     else:
-        carry, ys = turn_by_turn(body, carry, rows, length, reverse)
+        loop, roller = (body, carry, rows, length, reverse), thread.state.roller
+        carry, ys = (roller and length > 1 and roller(*loop)) or turn_by_turn(*loop)
     return _nested(init, list(map(_handed_out, carry))), _nested(body.y, list(map(_handed_out, ys)))
 
 
 def turn_by_turn(
-    body: Turn,
+    body: Callable[[Values, Values], tuple[Values, Values]],
     carry: Values,
     rows: Values,
     length: int,
     reverse: bool,
-    done: tuple[Values, ...] = (),
 ) -> tuple[Values, Values]:
-    """The loop itself, on flat lists. `done` holds the y of any turns that have been taken already."""
-    ys = list(done)
-    for t in range(length)[:: -1 if reverse else 1][len(done) :]:
+    """The loop itself, on flat lists."""
+    ys = []
+    for t in range(length)[:: -1 if reverse else 1]:
         carry, y = body(carry, [x[t] for x in rows])
         ys.append(y)
     return carry, [np.stack(column) for column in zip(*(ys[::-1] if reverse else ys))]  # type: ignore[misc]
 
 
-class _Body:
+class Turn:
     """`f` on flat lists of Values. `y` is the first turn's, whose nesting and shapes the others must have."""
 
     def __init__(self, f: Callable[[Any, Any], Any], init: Any, xs: Any) -> None:
@@ -86,9 +82,7 @@ class _Body:
     def __call__(self, carry: Values, row: Values) -> tuple[Values, Values]:
         returned = self.f(_nested(self.init, carry), _nested(self.xs, row))
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
-            found = (
-                f"{len(returned)} things" if isinstance(returned, _NESTS) else f"a {type(returned).__name__}"
-            )
+            found = f"{len(returned)} things" if is_container(returned) else f"a {type(returned).__name__}"
             raise TypeError(
                 f"The function given to scan must return a pair (carry, y), but it returned {found}. "
                 "If there is no y, return (carry, None)."
@@ -100,9 +94,11 @@ class _Body:
 
 def _as_values(tree: Any, name: str) -> Values:
     try:
-        return [as_value(x, BARE) for x in leaves(tree) if x is not None]
+        values = [as_value(x, BARE) for x in leaves(tree) if x is not None]
     except TypeError as error:
         raise TypeError(f"scan's {name} may only hold numbers, arrays, Values and None. {error}") from None
+    # While `jit` records, an array's stand-in becomes a Value too.
+    return [x if type(x) is Value else apply(elementwise.positive, (x,), {}) for x in values]
 
 
 def _nested(tree: Any, new: list[Any]) -> Any:
@@ -113,11 +109,11 @@ def _nested(tree: Any, new: list[Any]) -> Any:
 
 def _like(new: Any, old: Any, name: str) -> Values:
     """The Values of `new` in the order of `old`, whose nesting and shapes it must have."""
-    if isinstance(new, _NESTS) and isinstance(old, _NESTS):
-        ours, theirs = (x if isinstance(x, dict) else dict(enumerate(x)) for x in (new, old))
+    if is_container(new) and is_container(old):
+        ours, theirs = branches(new), branches(old)
         if ours.keys() == theirs.keys():
             return [x for key in theirs for x in _like(ours[key], theirs[key], f"{name}[{key!r}]")]
-    elif not isinstance(new, _NESTS) and _described(new) == _described(old):
+    elif not is_container(new) and _described(new) == _described(old):
         return _as_values(new, name)
     raise ValueError(
         f"In scan, {name} was {_described(old)} and has become {_described(new)}. It must be alike in every "
@@ -127,7 +123,7 @@ def _like(new: Any, old: Any, name: str) -> Values:
 
 
 def _described(x: Any) -> str:
-    if isinstance(x, _NESTS):
+    if is_container(x):
         return f"a dict with the keys {list(x)}" if isinstance(x, dict) else f"a sequence of {len(x)}"
     return "None" if x is None else f"of shape {x.shape if hasattr(x, 'shape') else np.shape(x)}"
 
@@ -149,7 +145,7 @@ def _length(rows: Values, length: int | None) -> int:
     return lengths.pop()
 
 
-def _without_rows(body: _Body, carry: Values, rows: Values) -> Values:
+def _without_rows(body: Turn, carry: Values, rows: Values) -> Values:
     """The ys of no turns at all. Only a turn can tell their shapes, so one is tried on zeros."""
     with Script([random.counter]).recording():
         _, y = body(carry, [Value.around(np.zeros(x.shape[1:], x.dtype)[()], x.dtype_rank) for x in rows])
