@@ -135,11 +135,12 @@ class Guards:
         else:
             hidden = intercepts(type(owner), "__getattribute__")
             now = f"{it(namespace)}({it(owner)})" if hidden else f"{it(owner)}.__dict__"
-        test = f"len(names := {now}) == {len(names)}"
+        size = f"len({now})" if is_class or count_only else f"len(names := {now})"
+        test, now = f"{size} == {len(names)}", now if is_class else "names"
         if is_class and "__slotnames__" not in names:  # `copy` leaves this note of its own
-            test = f"({test} or len(names) == {len(names) + 1} and '__slotnames__' in names)"
+            test = f"({test} or {size} == {len(names) + 1} and '__slotnames__' in {now})"
         if not count_only:
-            present = [f"{self.source.key(x)} in names" for x in space if not (is_class and x in _ALWAYS)]
+            present = [f"{self.source.key(x)} in {now}" for x in space if not (is_class and x in _ALWAYS)]
             test = " and ".join([test, *present])
 
         def undo() -> None:

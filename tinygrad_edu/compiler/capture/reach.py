@@ -180,7 +180,7 @@ class Reach:
                 self._found(part, name, ordered)
             if isinstance(thing, type):
                 self._open_class(thing)
-            elif not (isinstance(thing, Op) or is_opaque(thing)):
+            elif not (isinstance(thing, Op | staticmethod | classmethod) or is_opaque(thing)):
                 self._open_instance(thing, name)
             for attribute in _attributes_of(thing):
                 self._consider(thing, attribute)
@@ -305,7 +305,9 @@ def _can_be_swept(owner: Any, name: str) -> bool:
 def _is_read_unseen(owner: Any, name: str) -> bool:
     """Whether NumPy, or Python itself, may read this attribute of anything that it meets."""
     if _is_special(name):
-        return name.startswith("__array") or (name == "__wrapped__" and not isinstance(owner, FunctionType))
+        return name.startswith("__array") or (
+            name == "__wrapped__" and package_of(type(owner).__module__) != "builtins"
+        )
     package = package_of(type(owner).__module__)
     if package not in ("numpy", "contextlib") or is_opaque(owner):
         return isinstance(owner, SimpleNamespace)  # whose `==` and `repr` are written in C

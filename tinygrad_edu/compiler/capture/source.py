@@ -81,5 +81,4 @@ def counts_by_value(thing: Any) -> bool:
 
 def unless(tests: list[str], then: str) -> list[str]:
     """Lines that run the statement `then` unless all `tests` hold."""
-    chain = [f"        {'and ' * bool(i)}{test}" for i, test in enumerate(tests)]
-    return ["try:", "    if not (", *chain, f"    ): {then}", f"except GONE: {then}"]
+    return ["try:", *(f"    if not ({test}): {then}" for test in tests), f"except GONE: {then}"]
