@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 import tinygrad_edu as tg
 
 IMPORTS = """
-import collections, contextlib, copy, dataclasses, enum, functools, math, operator, types
+import abc, collections, contextlib, copy, dataclasses, enum, functools, math, operator, types
 import numpy as np
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn
@@ -169,6 +169,17 @@ READS = {
         "m(x)",
         "m[0].k = 5",
     ),
+    "a class's name": (BOX, "x * len(Box.__name__)", "Box.__name__ = 'Crate'"),
+    "an abstract class": (BOX + "class A(abc.ABC): pass", "x * isinstance(b, A)", "A.register(Box)"),
+    "a number's attribute": ("class I(int): pass\ni = I(1); i.k = 2", "x * i.k", "i.k = 5"),
+    "an array's attribute": (
+        "class A(np.ndarray): pass\na = np.ones(1).view(A); a.k = 2",
+        "x * a.k",
+        "a.k = 5",
+    ),
+    "an array's base": ("a = np.arange(6.0); b = a[:3]", "x * b.base[5]", "a[5] = 9"),
+    "an attribute that NumPy reads": (BOX + "b.ndim = 1", "x * np.ndim(b)", "b.ndim = 4"),
+    "a built-in function hidden": ("", "x * max(1, 2)", "globals()['max'] = min"),
     "an op's forward": ("k = 2; op = tg.Op('op', lambda x: x * k, None)", "op(x)", "k = 5"),
     "a composite op": ("k = 2; op = tg.Op('op', lambda x: x * k, None, composite=True)", "op(x)", "k = 5"),
     "an op's derivative": (
@@ -186,6 +197,7 @@ UNRELATED = {
         "x * d['k']",
         "d['epoch'] += 1",
     ),
+    "a list under another key": ("d = {'k': 2, 'losses': []}", "x * d['k']", "d['losses'].append(1.0)"),
     "an attribute named like a method": (
         BOX + "b.sum = 0; b.log = print\nBox.m = lambda s, x: x.sum() + x.log()",
         "b.m(Value(x))",

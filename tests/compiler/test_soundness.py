@@ -202,6 +202,31 @@ def test_a_note_that_an_op_leaves_for_its_caller():
         assert [f(np.ones(1))[0] for _ in range(4)] == [1, 2, 3, 4]
 
 
+def test_a_note_that_an_op_leaves_only_now_and_then():
+    notes = {"largest": 1.0}
+
+    def forward(x):
+        if x.max() > notes["largest"]:
+            notes["largest"] = x.max().item()
+        return x / notes["largest"]
+
+    slope = tg.jit(tg.elementwise_grad(tg.Op("scale", forward, lambda grad, out, x: grad / notes["largest"])))
+    assert [slope(np.full(1, x))[0] for x in (1.0, 0.5, 4.0, 2.0)] == [1, 1, 0.25, 0.25]
+
+
+def test_floating_point_errors_are_caught_as_without_jit():
+    @tg.jit
+    def f(x):
+        with np.errstate(all="raise"):
+            try:
+                return np.log(x)
+            except FloatingPointError:
+                return x
+
+    with pytest.warns(UserWarning, match="errstate"):
+        assert [f(np.full(1, x))[0] for x in (1.0, -2.0)] == [0, -2]
+
+
 SCALE = 2
 
 

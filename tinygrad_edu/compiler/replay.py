@@ -26,7 +26,7 @@ class Replay:
     """
 
     def __init__(self, recording: Recording) -> None:
-        self.program = Program(recording.tape.graph, len(recording.tape.ports))
+        self.program = Program(recording.tape.graph, len(recording.tape.ports), _after_forwards(recording))
         self.results = recording.results.nodes
         self.is_repeatable = recording.is_repeatable()
         source, it = recording.source, recording.source.name
@@ -107,3 +107,10 @@ class Replay:
                 lines.append(f"{name}.grad_buffer = {buffer}")
         lines += [f"{recording.name(value)}.grad_use = {use}" for value, use in recording.grad_uses.items()]
         return lines + recording.stores
+
+
+def _after_forwards(recording: Recording) -> Callable[[], bool]:
+    """The forward of a user's op may change, only now and then, something that the rest was compiled for."""
+    guards = recording.guards.all.values() if recording.plain.forwards else ()
+    tests = ["True", *(guard.test for guard in guards if not guard.slow)]
+    return recording.source.function("unchanged", "", [*unless(tests, "return False"), "return True"])

@@ -21,7 +21,7 @@ import numpy as np
 from .objects import MISSING, get_attribute, holds_values, intercepts, namespace, put_attribute, put_item
 from .obstacles import Line
 from .purity import PLAIN
-from .source import GENERATED, GONE, Source
+from .source import GENERATED, GONE, Source, counts_by_value
 
 CONTAINERS = (OrderedDict, dict, list, tuple, deque, set, frozenset)
 FEW = 12  # up to this many items are tested one by one
@@ -114,6 +114,9 @@ class Guards:
             test = "True" if varies else source.same(slot.reading(source), thing)
         if not isinstance(thing, CONTAINERS):
             self.all.pop((id(slot.owner), f"valueless {slot.key}"), None)  # this guard says more
+        if slot.get() is not thing and not counts_by_value(thing):  # a new object each time it is asked
+            self.all[place] = Guard("False", what, self.line, tuple)
+            return thing
         self.all[place] = Guard(test, what, self.line, lambda: slot.put(thing), slot, thing, varies)
         return thing
 
@@ -214,7 +217,7 @@ class Guards:
         """Put back whatever has changed. Last first, in case a change came between two guards."""
         for guard in reversed(self.all.values()):
             if guard.varies or not self.holds(guard):
-                with suppress(IndexError):  # the list has shrunk, and an earlier guard will refill it
+                with suppress(IndexError, AttributeError):  # it follows from a whole that is put back too
                     guard.undo()
 
 

@@ -62,6 +62,7 @@ class PlainRun(Watch):
             _guard_against_change(x, self._passed)
         self._before, self._deadline = Snapshot(), float("inf")
         self._met: list[Obstacle] = []  # the obstacles, and the looks at numbers
+        self._raises_at_nan = "raise" in np.geterr().values()
         self._reported: set[int] = set()
         self._notes: list[tuple[Any, Guard]] = []  # the places that those forwards changed
         try:
@@ -176,6 +177,9 @@ class PlainRun(Watch):
 
     def look_for_effects(self, line: Line | None) -> None:
         """A guard that the function breaks itself is an effect. After a `line`, only quick ones are tried."""
+        if line and not self._raises_at_nan and "raise" in np.geterr().values():
+            self._meet("Catching floating-point errors, with np.errstate,", line)
+            self._raises_at_nan = True
         places = {
             self.guards: "lives outside the function",
             self._passed: "was passed in",

@@ -28,7 +28,7 @@ _PURE_PACKAGES = {
 }
 _IMPURE_BUILTINS = {"print", "input", "open", "exec", "eval", "breakpoint", "globals", "locals", "__import__"}
 _IMPURE_MODULES = {"random", "numpy.random", "time", "datetime", "os", "sys", "_io", "_random"}
-_IMPURE_NUMPY = re.compile(r"save|load|fromfile|genfromtxt|memmap|fromregex|seterr$|set_print")
+_IMPURE_NUMPY = re.compile(r"save|load|fromfile|genfromtxt|memmap|fromregex|[gs]eterr$|[gs]et_print")
 _STATEFUL = ("numpy.random", "pandas")
 _IMMUTABLE_TYPE = 1 << 8  # a flag that no class written in Python has
 # Types from the pure packages whose contents no guard covers.

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import abc
 import gc
 import sys
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from types import CellType, CodeType, FunctionType, GeneratorType, ModuleType, SimpleNamespace
 from typing import Any
 
@@ -23,7 +24,7 @@ from .purity import PLAIN, READERS, UNWATCHED, is_built_in, is_impure, is_opaque
 FACTS = ("dtype", "inputs", "label", "op", "_op", "_prev")  # of a Value; the tape sees to its numbers
 # Ways to a Value's numbers or its past of which no listener hears.
 _UNHEARD = {"node", "origin", "buffer", "grad_buffer", "frozen", "frozen_grad", "has_grad", "_data", "_grad"}
-_LAYOUT = ("shape", "ndim", "size", "dtype")  # of an array
+_LAYOUT = ("shape", "ndim", "size", "dtype", "strides", "base", "flags")  # what an array has besides numbers
 _SETTLED = ("abc.", "collections.abc.", "typing.", "tinygrad_edu.engine.", "tinygrad_edu.compiler.")
 _NO_FIELDS = ("__dict__", "__class__", "__weakref__")
 
@@ -66,6 +67,9 @@ class Reach:
             thing, name = found, further
         if is_opaque(thing):
             self._impure(name, thing)
+        if isinstance(thing, abc.ABCMeta):  # any class may yet be registered with it
+            token = f"{self.guards.source.name(abc.get_cache_token)}() == {abc.get_cache_token()}"
+            self.guards.add(abc, "registered", token, name)
         self._found(thing, name)
         self._drain()
 
@@ -85,20 +89,26 @@ class Reach:
             if package_of(thing.__name__) in UNWATCHED:
                 getattr(thing, step, None)  # it may be imported on first use
             return self.guards.item(vars(thing), step, what)
-        if isinstance(thing, PLAIN) or (isinstance(thing, np.ndarray) and step not in _LAYOUT):
+        own = namespace(thing) or ()
+        if _is_plain(thing) or (isinstance(thing, np.ndarray) and step not in _LAYOUT and step not in own):
             return MISSING
         if isinstance(thing, Value) or intercepts(type(thing), "__getattribute__", "__setattr__"):
             self._found(thing, what)
         if not isinstance(thing, type):
             defined = definition(type(thing), step)[1]
             is_field = type(defined) in FIELDS and step not in _NO_FIELDS
-            is_own = step in (namespace(thing) or ()) and not hasattr(type(defined), "__set__")
+            is_own = step in own and not hasattr(type(defined), "__set__")
             is_held = is_own or is_field or (isinstance(thing, Value) and step in FACTS)
             if is_held and (found := self.guards.attribute(thing, step, what)) is not MISSING:
                 return found
         self._inherited(type(thing), step)
         if isinstance(thing, type):
             self._inherited(thing, step)
+            if step in ("__name__", "__qualname__"):
+                source = self.guards.source
+                self.guards.add(
+                    thing, step, source.same(f"{source.name(thing)}.{step}", getattr(thing, step)), what
+                )
         return MISSING
 
     def _inherited(self, kind: type, name: str) -> None:
@@ -106,10 +116,12 @@ class Reach:
         if home and not _is_settled(home) and name not in _NO_FIELDS:
             self._found(self.guards.attribute(home, name, f"{home.__name__}.{name}"), name)
 
-    def _note(self, names: Iterable[Any], of_a_value: bool) -> None:
+    def _note(self, names: Collection[Any], of_a_value: bool) -> None:
         self.spelled.update(names)
         for name in _UNHEARD.intersection(names) if of_a_value else ():
             self.refuse(f"Looking at `.{name}` of a Value", None)
+        if "__subclasses__" in names:
+            self.refuse("`__subclasses__`, which no guard can follow,", None)
         if not READERS.isdisjoint(names):
             self.mention([ANY_NAME])
 
@@ -171,7 +183,7 @@ class Reach:
     def _drain(self) -> None:
         while self._queue:  # a queue, since a chain of objects may be longer than Python's stack
             thing, name, ordered = self._queue.popleft()
-            if id(thing) in self.opened or isinstance(thing, (*PLAIN, CodeType)) or type(thing) is object:
+            if id(thing) in self.opened or _is_plain(thing):
                 continue
             self.opened[id(thing)] = thing
             if is_reader(thing):
@@ -264,6 +276,12 @@ class Reach:
             self._found(self.guards.attribute(owner, name, name), name, ordered)
 
 
+def _is_plain(thing: Any) -> bool:
+    """Whether there is nothing about `thing` that could change. A subclass of `int`, say, may have more."""
+    kind = type(thing)
+    return kind in (object, CodeType) or (issubclass(kind, PLAIN) and (is_built_in(kind) or _is_stock(kind)))
+
+
 def _is_special(name: str) -> bool:
     return name.startswith("__") and name.endswith("__")
 
@@ -291,6 +309,7 @@ def _attributes_of(thing: Any) -> list[str]:
     bases = [base for base in type(thing).__mro__ if not _is_stock(base)]
     fields = [name for base in bases for name, x in vars(base).items() if type(x) in FIELDS]
     names = [*(namespace(thing) or ()), *fields, *(FACTS if isinstance(thing, Value) else ())]
+    names += ("strides", "base", "flags") if isinstance(thing, np.ndarray) else ()
     return [name for name in names if type(name) is str and name not in _NO_FIELDS]
 
 
@@ -298,7 +317,11 @@ def _can_be_swept(owner: Any, name: str) -> bool:
     """Whether code that reads attributes by computed names is taken to reach this one."""
     library = isinstance(owner, ModuleType) and package_of(owner.__name__) in UNWATCHED
     return not (
-        library or is_opaque(owner) or _is_special(name) or name.startswith("_abc_") or isinstance(owner, Op)
+        library
+        or is_opaque(owner)
+        or _is_special(name)
+        or name.startswith("_abc_")
+        or isinstance(owner, Op | np.ndarray)
     )
 
 
@@ -309,7 +332,7 @@ def _is_read_unseen(owner: Any, name: str) -> bool:
             name == "__wrapped__" and package_of(type(owner).__module__) != "builtins"
         )
     package = package_of(type(owner).__module__)
-    if package not in ("numpy", "contextlib") or is_opaque(owner):
+    if package not in ("numpy", "contextlib") or is_opaque(owner) or isinstance(owner, np.ndarray):
         return isinstance(owner, SimpleNamespace)  # whose `==` and `repr` are written in C
     return not isinstance(
         get_attribute(owner, name), dict if package == "numpy" else GeneratorType

@@ -117,6 +117,10 @@ class StandIn(Value):
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
     def overwrite(self, new: StandIn) -> None:
         """Record a change of all elements, unless something else would have to change with them."""
         if self.is_shared or self.views or thread.state.deriving or new.shape != self.shape:

@@ -43,7 +43,11 @@ class Binding(NamedTuple):
 
 
 class Program:
-    def __init__(self, recorded: Dataflow, ports: int) -> None:
+    """After each call back into Python, a run goes on only if the recording `still_applies`."""
+
+    def __init__(
+        self, recorded: Dataflow, ports: int, still_applies: Callable[[], bool] = lambda: True
+    ) -> None:
         target = machine.host()
         planned = plan(fuse(simplify(recorded)), ports, target)
         emitted = emit(planned)
@@ -56,7 +60,7 @@ class Program:
         self._code = {slot: machine.load(text, target) for slot, text in texts.items()}
         self._arena_bytes = emitted.arena_bytes
         self._arrays = {ARENA: aligned((emitted.arena_bytes,), np.uint8), **emitted.constants}
-        self._callbacks = _Callbacks(planned.callbacks)
+        self._callbacks = _Callbacks(planned.callbacks, still_applies)
         self.table = np.zeros(FIRST_PORT + ports + len(emitted.constants) + len(emitted.bodies), np.uintp)
         self.table[list(texts)] = [code.address("step") for code in self._code.values()]
         self.table[CALLBACK] = self._callbacks.address
@@ -127,8 +131,8 @@ STAGES = ("record", "simplify", "fuse", "plan", "llvm", "assembly")
 class _Callbacks:
     """Runs the NumPy forward of ops that have no native code, when the compiled step asks."""
 
-    def __init__(self, nodes: list[Node]) -> None:
-        self.nodes = nodes
+    def __init__(self, nodes: list[Node], still_applies: Callable[[], bool]) -> None:
+        self.nodes, self.still_applies = nodes, still_applies
         self.interruption: BaseException | None = None
         prototype = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(ctypes.c_size_t))
         me = weakref.proxy(self)  # with no cycle, a dropped program is freed at once
@@ -144,7 +148,7 @@ class _Callbacks:
                 result = np.asarray(
                     node.op.forward(*(x if x.ndim else x[()] for x in inputs), **node.options)
                 )
-            if (result.shape, result.dtype) != (out.shape, out.dtype):
+            if (result.shape, result.dtype) != (out.shape, out.dtype) or not self.still_applies():
                 return 1
             out[...] = result
         except Exception:
