@@ -1,6 +1,7 @@
 """Compiled Python loops take the time and the memory that the job needs."""
 
 import functools
+import tracemalloc
 from itertools import combinations
 from random import Random
 
@@ -104,3 +105,18 @@ def test_recompute_saves_memory_when_compiled():
     w, x = normal(16, 16) / 4, normal(100, 16)
     kept, redone = (agree(tg.grad(functools.partial(deep, wrap)), x) for wrap in (lambda f: f, tg.recompute))
     assert costs(redone)[0] < costs(kept)[0] / 3
+
+
+def test_a_chain_of_constant_gradients_is_not_kept():
+    def chain(x):
+        for _ in range(100):
+            x = (x + x + 1) * 0.5
+        return x.sum()
+
+    x = np.ones(100_000)
+    tracemalloc.start()
+    try:
+        np.testing.assert_array_equal(tg.jit(tg.grad(chain), strict=True)(x), x)
+        assert tracemalloc.get_traced_memory()[1] < 50 * x.nbytes
+    finally:
+        tracemalloc.stop()

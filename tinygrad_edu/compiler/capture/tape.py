@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from ...engine import Array, Op, Options, Snapshot, Value, assign, assign_grad, ops, peek, setting, thread
+from ...engine.ops.shortcuts import MANY
 from ...engine.promises.dtypes import BARE
 from ..ir.expand import EXPANSIONS
 from ..ir.graph import PURE, Dataflow, Node, constant
@@ -58,11 +60,17 @@ class Tape(Snapshot):
         maybe_constant = not out.size or (args[0].data is not None and args[-1].data is not None)
         if maybe_constant or op.composite or op in EXPANSIONS:
             node = self._special(op, inputs, args, options, out)
+            self._free_with(result, node)
         else:
             node = self._node(op, args, options, out)
         known[result.birth] = node
         if result.node or result.origin:
             self._made[result.birth] = (node, *args)
+
+    def _free_with(self, value: Value, node: Node) -> None:
+        """A constant holds its numbers. Of a long chain that is folded away, only the last must stay."""
+        if node.data is not None and node.size > MANY:
+            weakref.finalize(value, self._data.pop, value.birth, None).atexit = False
 
     def _special(
         self, op: Op, inputs: tuple[Value, ...], args: tuple[Node, ...], options: Options, out: Array
@@ -234,4 +242,5 @@ class Tape(Snapshot):
     def _stand_in(self, array: Array, node: Node) -> StandIn:
         stand_in = StandIn.around(array, BARE)
         self._data[stand_in.birth] = node
+        self._free_with(stand_in, node)
         return stand_in
