@@ -107,6 +107,15 @@ def test_recompute_saves_memory_when_compiled():
     assert costs(redone)[0] < costs(kept)[0] / 3
 
 
+def test_a_large_constant_may_go_while_the_function_runs():
+    def function(x):
+        ones = tg.Value(np.ones(10_000), requires_grad=False) * 2
+        ones = ones.sum()
+        return (ones * x).detach()
+
+    assert tg.jit(function, strict=True)(np.float64(1)).item() == 20_000
+
+
 def test_a_chain_of_constant_gradients_is_not_kept():
     def chain(x):
         for _ in range(100):

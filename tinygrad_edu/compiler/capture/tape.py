@@ -44,6 +44,7 @@ class Tape(Snapshot):
         self._data: dict[int, Node] = {}
         self._grads: dict[int, Node | None] = {}
         self._made: dict[int, tuple[Node, ...]] = {}  # output and inputs, as a node saves them
+        self._constants: list[weakref.ref[Value]] = []
         self._scalars: dict[Node, StandIn] = {}
 
     def peek(self, what: str) -> None:
@@ -70,7 +71,8 @@ class Tape(Snapshot):
     def _free_with(self, value: Value, node: Node) -> None:
         """A constant holds its numbers. Of a long chain that is folded away, only the last must stay."""
         if node.data is not None and node.size > MANY:
-            weakref.finalize(value, self._data.pop, value.birth, None).atexit = False
+            # No Python code runs when it goes, which the watch would take for the function's.
+            self._constants.append(weakref.ref(value, functools.partial(self._data.pop, value.birth)))
 
     def _special(
         self, op: Op, inputs: tuple[Value, ...], args: tuple[Node, ...], options: Options, out: Array
