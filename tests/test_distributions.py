@@ -174,12 +174,21 @@ def test_certain_and_impossible_outcomes():
         (lambda: MultivariateNormal(A, -np.eye(3)), "positive definite"),
         (lambda: MultivariateNormal(A, scale_tril=np.ones((3, 3))), "zeros above"),
         (lambda: MultivariateNormal(A, np.eye(3)).log_prob(A[:, None]), r"\(\.\.\., 3\)"),
+        (lambda: kl_divergence(Categorical([1]), Categorical([1, 2])), "1 classes and 2 classes"),
         (lambda: kl_divergence(Normal(0, 1), Poisson(1)), "Normal and Poisson"),
     ],
 )
 def test_bad_input_is_named(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+def test_float32_keeps_its_dtype_and_its_digits():
+    assert (
+        Normal(np.float32([0]), 1).sample().dtype == Normal(Value(np.float32(0)), [1.0]).sample().dtype == "f"
+    )
+    assert_allclose(Poisson(np.float32(1e6)).log_prob(1e6).numpy(), stats.poisson(1e6).logpmf(1e6), 1e-6)
+    assert_allclose(Bernoulli(np.float32(1e-9)).log_prob(0).numpy(), -1e-9, 1e-6)
 
 
 def test_shares_are_taken_without_validation():

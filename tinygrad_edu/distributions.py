@@ -22,6 +22,7 @@ from .engine.ops.special import logit, xlogy
 from .engine.promises.logits import squashed_by
 from .engine.random import bits
 from .nn import functional as F
+from .nn.functional.losses import weighted
 from .nn.inputs import as_array, as_floats, as_indices
 
 __all__ = ["Bernoulli", "Categorical", "MultivariateNormal", "Normal", "Poisson", "kl_divergence"]
@@ -57,6 +58,9 @@ class Distribution:
         if self._validates:
             require(ok, ok, error=partial(ValueError, f"{type(self).__name__} needs {need}."))
 
+    def _outcomes(self) -> str:
+        return f"shape {self.event_shape}"
+
     def _kl(self, other: Any) -> Value:
         raise NotImplementedError
 
@@ -67,6 +71,10 @@ def kl_divergence(p: Distribution, q: Distribution) -> Value:
         raise TypeError(
             f"kl_divergence has no formula for {type(p).__name__} and {type(q).__name__}. "
             "Estimate it from draws x of p, as the mean of p.log_prob(x) - q.log_prob(x)."
+        )
+    if p._outcomes() != q._outcomes():
+        raise ValueError(
+            f"The two distributions have different outcomes: {p._outcomes()} and {q._outcomes()}."
         )
     return p._kl(q)
 
@@ -219,7 +227,7 @@ class Bernoulli(Distribution):
             squashed_by(self.probs) is sigmoid and share.shape == self.probs.shape
         ):  # the loss finds the logits
             return -F.binary_cross_entropy(self.probs, share, reduction="none")
-        return xlogy(share, self.probs) + xlogy(1 - share, 1 - self.probs)
+        return xlogy(share, self.probs) + weighted(1 - share, np.log1p(-self.probs))
 
     def _kl(self, other: "Bernoulli") -> Value:
         return self._mean_log_prob(self.probs) - other._mean_log_prob(self.probs)
@@ -264,6 +272,9 @@ class Categorical(Distribution):
         """Σ p x over the classes that can be drawn. An infinite x counts even if p has rounded to 0."""
         return where(self.logits == -np.inf, 0, where(np.isinf(x), x, self.probs * x)).sum(-1)
 
+    def _outcomes(self) -> str:
+        return f"{self.logits.shape[-1]} classes"
+
     @quiet
     def _kl(self, other: "Categorical") -> Value:
         return self._mean_of(self.logits - other.logits)
@@ -296,19 +307,20 @@ class Poisson(Distribution):
 
     def log_prob(self, value: Any) -> Value:
         """k log rate − rate − log k!."""
-        counts = as_floats(value, self.rate.dtype)
+        counts, rate = as_floats(value, np.float64), as_floats(self.rate, np.float64)  # the terms cancel
         self._check((counts >= 0) & (np.floor(counts) == counts), "values that are whole numbers from 0")
-        return xlogy(counts, self.rate) - self.rate - gammaln(counts + 1)
+        return (xlogy(counts, rate) - rate - gammaln(counts + 1)).astype(self.rate.dtype, copy=False)
 
     def _kl(self, other: "Poisson") -> Value:
         return xlogy(self.rate, self.rate) - xlogy(self.rate, other.rate) - self.rate + other.rate
 
 
 def _parameters(*given: Any) -> list[Value]:
-    """The parameters as Values. Numbers and arrays take the dtype of a Value among them."""
-    given = tuple(map(as_array, given))
-    dtype = next((x.dtype for x in given if isinstance(x, Value) and x.dtype.kind == "f"), None)
-    return [as_floats(x, None if isinstance(x, Value) else dtype) for x in given]
+    """The parameters as Values. Numbers and arrays take the dtype of a Value among them, or else NumPy's."""
+    given = tuple(x if isinstance(x, int | float) else as_array(x) for x in given)
+    leading = [x for x in given if type(x) is Value and x.dtype.kind == "f"] or given
+    dtype = np.result_type(*leading, 1.0)
+    return [as_floats(x, None if getattr(x, "requires_grad", False) else dtype) for x in given]
 
 
 def _one_of(**choices: Any) -> Any:

@@ -39,7 +39,7 @@ EINSUMS = """
     ij,ij->ij:c,a ij,ij->:c,a ij,kl->ki:a,b aB,Bc:a,b iii->i:k[:,:2,:2] ij,kj->ik:e,e2 ...,...:c,t ij,j->j:a,o
 """.split()  # noqa: SIM905
 NORMS = [None, 0, 1, 2, 3, 0.5, -1, "np.inf", "-np.inf"]
-MATRIX_NORMS = [None, "'fro'", 1, -1, "np.inf", "-np.inf"]
+MATRIX_NORMS = [None, "'fro'", "'nuc'", 1, -1, 2, -2, "np.inf", "-np.inf"]
 
 OTHERS = """
     np.log(abs(a)); np.log2(abs(a)); np.log10(abs(a)); np.log1p(abs(a)); np.sqrt(abs(a)); np.arcsin(a / 3)

@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 import tinygrad_edu as tg
 from tinygrad_edu.nn import functional as F
@@ -49,6 +50,7 @@ def assert_harmless(loss, clean, which, where, poison, compiled=False):
 
 
 KEEP = np.array([True, True, False, True])
+NEIGHBOURS = sparse.csr_array([[1, -1, 0, 0], [-1, 1, 0, 0], [0, 0, 2, 1], [0, 0, 0, 3]])
 ROW_WISE = {
     "matmul": lambda x, w: np.tanh(x @ w),
     "linear": lambda x, w: F.linear(F.linear(x, w, w[0]).tanh(), w, w[1]),
@@ -64,6 +66,7 @@ ROW_WISE = {
         np.linalg.det(a := x[:, None] * w + 9 * np.eye(3)) * np.linalg.solve(a, w)[:, 0, 0]
     ),
     "convolution": lambda x, w: F.avg_pool2d(F.conv2d(x[:, None, None], w[:, None, None, :2]).tanh(), (1, 2)),
+    "sparse": lambda x, w: NEIGHBOURS @ (x @ w).tanh(),
     "log loss": lambda x, w: F.binary_cross_entropy((x @ w).sigmoid(), np.ones((4, 3)), reduction="none"),
 }
 MASKS = {

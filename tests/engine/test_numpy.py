@@ -137,7 +137,6 @@ def test_integer_constants(name, dtype):
         (lambda x: np.pad(x, 1, "mean"), "mode"),
         (lambda x: np.quantile(x, 0.5, method="lower"), "linear"),
         (lambda x: np.interp(x, [0, 1], [0, 1], period=1), "period"),
-        (lambda x: np.linalg.norm(x, 2), "ord"),
         (lambda x: np.einsum(x, [0, 1]), "string"),
         (lambda x: np.linalg.eigvals(x), "eigvals"),
         (lambda x: np.add.reduceat(x, [0]), "reduceat"),

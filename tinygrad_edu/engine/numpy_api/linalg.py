@@ -11,7 +11,7 @@ from ..core import Array
 from ..ops import elementwise, reductions
 from ..ops import linalg as ops
 from .reductions import Axis, axes_of
-from .registry import IMPLEMENTED, UnsupportedError, floating, implements, operand
+from .registry import IMPLEMENTED, floating, implements, operand
 
 IMPLEMENTED[np.linalg.inv] = lambda a: ops.inv(a)
 IMPLEMENTED[np.linalg.det] = lambda a: ops.det(a)
@@ -66,8 +66,12 @@ def norm(x: Array, ord: Any = None, axis: Axis = None, keepdims: bool = False) -
         raise ValueError(f"This norm needs one axis or two, but the shape is {x.shape} and axis is {axis}.")
     if ord in (None, "fro", "f"):
         return vector_norm(x, axis=axes, keepdims=keepdims)
+    if ord in (2, -2, "nuc"):
+        values = np.linalg.svdvals(np.moveaxis(x, axes, (-2, -1)))
+        size = values.sum(-1) if ord == "nuc" else values[..., 0 if ord == 2 else -1]
+        return np.expand_dims(size, axes) if keepdims else size
     if ord not in (1, -1, np.inf, -np.inf):
-        raise UnsupportedError(f"a matrix norm's ord must be 'fro', ±1 or ±inf, not {ord!r}")
+        raise ValueError(f"A matrix norm's ord must be 'fro', 'nuc', ±1, ±2 or ±inf, not {ord!r}.")
     sums = abs(floating(x)).sum(axes[0] if abs(ord) == 1 else axes[1], keepdims=True)
     return (sums.max if ord > 0 else sums.min)(axes, keepdims=keepdims)
 

@@ -74,7 +74,7 @@ def _settle(values: Array, *bases: Array) -> None:
 
 def _must_vanish(x: Array, grad: Array) -> Array:
     """0 where `x` is only rounding error beside the numbers in `grad`, else NaN."""
-    size = abs(detach(grad)).max((-2, -1), keepdims=True)
+    size = abs(detach(grad)).max((-2, -1), keepdims=True) if grad.size else 0
     return undefined(np.where(abs(x) <= np.finfo(x.dtype).eps ** 0.7 * size, x - detach(x), x))
 
 

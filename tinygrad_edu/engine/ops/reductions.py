@@ -72,6 +72,10 @@ def _length(x: Array, axis: Axes, count: float = 1) -> Array:
     if x.dtype == np.float16:
         return _length(x.astype(np.float32), axis, count).astype(np.float16)
     far = x.dtype.type(2) ** (np.finfo(x.dtype).maxexp * 5 // 16)
+    if type(x) is np.ndarray:  # the numbers can be looked at, and nearly always need no other unit
+        total = sum(x * x, axis=axis, keepdims=True)
+        if ((total > far**-2) & (total < np.inf)).all():
+            return np.sqrt(total / count)
     size = (max if x.size else sum)(abs(x), axis=axis, keepdims=True)
     scale = np.where(size > far, far**-2, np.where(size < 1 / far, far**2, x.dtype.type(1)))
     return np.sqrt(sum((x * scale) ** 2, axis=axis, keepdims=True) / count) / scale

@@ -18,11 +18,12 @@ from ..core import Array, Op, Parts, Step, chain_rule, unbroadcast
 from ..folded import Folded, result
 from ..guesses import usually
 from ..listeners import recall
+from ..numpy_api.scipy_functions import sparse_product
 from ..ops import activations, linalg, reductions, shapes
 from ..ops.shortcuts import MANY, has_nan, zeroed
 
 PRODUCTS = {linalg.matmul, linalg.correlate}  # each derivative is a sum of terms: grad · another input
-SUMS = {reductions.sum, reductions.mean, reductions.cumsum, shapes.overlap_add}
+SUMS = {reductions.sum, reductions.mean, reductions.cumsum, shapes.overlap_add, sparse_product}
 _ALONG_AXES = {
     reductions.max, reductions.min, reductions.length,
     activations.softmax, activations.log_softmax, activations.logsumexp,
@@ -68,7 +69,7 @@ class Discards:
         if used is not None and not self._follows(op):
             used, self.lost_track = None, True
         self._pass_back(value, parts, used)
-        if used is None or op.kind in ("moves", "selects") or op in SUMS:  # these multiply by nothing
+        if used is None or op.kind in ("moves", "selects") or op in SUMS:  # these multiply by no Value
             return parts
         if op not in PRODUCTS:
             unused = (used if op.kind else _groups(value, used)) == 0
@@ -152,6 +153,8 @@ def _sources(value: Any, used: Array, wanted: set[Any]) -> list[Array]:
     op, inputs, *_ = value.node
     if op.kind == "elementwise":
         sent = [used] * len(inputs)
+    elif op is sparse_product:  # terms of both signs must not cancel
+        sent = [sparse_product(used, matrix=abs(value.node.options["matrix"]).T)]
     elif op.kind or op in SUMS:  # such a derivative sends anything back to where it came from
         sent = chain_rule(value, used, wanted, recall(value))
     elif op in PRODUCTS:

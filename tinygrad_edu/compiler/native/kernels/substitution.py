@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 from ...ir.graph import Shape
 from ..llvm.builder import Function, Int
@@ -52,7 +53,7 @@ class Substitution(Kernel):
         def nth(i: Int) -> Int:
             return i if self.lower else i * -1 + (self.shape[-2] - 1)
 
-        def at(operand: int, i: Int, j: Int) -> Pointer:
+        def at(operand: int, i: Int, j: Int) -> Any:
             return starts[operand] + (nth(i) * self.strides[operand][-2] + j * self.strides[operand][-1])
 
         rests = [Variable(at(b, first + r, column).load(lanes, self.strides[b][-1])) for r in range(count)]
