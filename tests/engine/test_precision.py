@@ -109,3 +109,12 @@ def test_a_tip_that_nothing_moves_along_spoils_no_curvature():
 
     distance = np.hypot(2, 0.5)
     assert_allclose(tg.hessian(kernel)(1.0), 2 * distance**2 * np.exp(-distance))
+
+
+def test_the_curvature_that_abs_hides_is_not_a_quiet_zero():
+    assert np.isnan(tg.hessian(lambda x: abs(x) ** 2)(0.0))
+    assert tg.hessian(abs)(0.0) == tg.hessian(lambda x: np.exp(abs(x)))(0.0) == 0  # real kinks
+    assert_allclose(tg.hessian(lambda x: (abs(x) ** 2).sum())(np.array([0.0, -3.0]))[1], [0, 2])
+    slope, curvature = tg.grad(LENGTHS["3-norm"]), tg.hessian(lambda x: np.linalg.norm(x, 1.5))
+    assert np.isnan(curvature(np.array([0.0, 1.0]))[0, 0])
+    assert_array_equal(tg.jacobian(slope)(np.array([0.0, 1.0])), 0)

@@ -103,6 +103,8 @@ def _p_norm(x: Array, axes: tuple[int, ...], p: float) -> Array:
     sizes = abs(x)
     unit = (np.max if p > 0 else np.min)(elementwise.detach(sizes), axes, keepdims=True)
     unit = np.where(np.isfinite(unit) & (unit > 0), unit, 1)
-    total = np.where(x == 0, 0 if p > 0 else np.inf, (sizes / unit) ** p).sum(axes, keepdims=True)
+    # At 0, |x|ᵖ is given a slope of 0, but below p = 2 it has no curvature to report.
+    of_zero = np.inf if p < 0 else 0 if p > 2 else elementwise.undefined(x) * x
+    total = np.where(x == 0, of_zero, (sizes / unit) ** p).sum(axes, keepdims=True)
     at_zero = reductions.length(x, axis=axes) if p > 0 else np.inf  # every length has the same tip
     return np.where(total == 0, at_zero, unit * total ** (1 / p))

@@ -76,8 +76,16 @@ def _share(grad: Array, loses: Array, ties: Array) -> Array:
     return zeroed(np.where(ties, grad / 2, grad), loses)
 
 
+def _signed(grad: Array, out: Array, x: Array) -> Array:
+    """grad · sign x. Where both are 0 the whole may be smooth, like |x|², with a curvature that this hides."""
+    slope = grad * np.sign(x)
+    if not getattr(grad, "requires_grad", False):  # then it has no slope of its own
+        return slope
+    return slope + undefined(np.where((x == 0) & (grad == 0), x, 0))
+
+
 # Functions with kinks and steps
-absolute = elementwise("absolute", operator.abs, lambda grad, out, x: grad * np.sign(x), symbol="abs")
+absolute = elementwise("absolute", operator.abs, _signed, symbol="abs")
 sign = elementwise("sign", np.sign, flat)
 floor = elementwise("floor", np.floor, flat)
 maximum = elementwise(
