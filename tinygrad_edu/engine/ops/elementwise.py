@@ -77,7 +77,7 @@ def _share(grad: Array, loses: Array, ties: Array) -> Array:
 
 
 def _signed(grad: Array, out: Array, x: Array) -> Array:
-    """grad · sign x. Where both are 0 the whole may be smooth, like |x|², with a curvature that this hides."""
+    """grad · sign x. Where both are 0 the whole may be smooth, like |x|², and this hides its curvature."""
     slope = grad * np.sign(x)
     if not getattr(grad, "requires_grad", False):  # then it has no slope of its own
         return slope
