@@ -82,6 +82,7 @@ LAYERS = {
     "upsample": (lambda nn: nn.Upsample(scale_factor=2), (2, 2, 3, 2)),
     "upsample, uneven": (lambda nn: nn.Upsample((5, 8)), (1, 2, 7, 3)),
     "upsample, bilinear": (lambda nn: nn.Upsample(None, (1.7, 2), "bilinear"), (2, 2, 3, 2)),
+    "upsample, one axis stays": (lambda nn: nn.Upsample(None, 1.2, "bilinear"), (1, 2, 6, 3)),
     "upsample, aligned": (lambda nn: nn.Upsample(10, mode="linear", align_corners=True), SIGNALS),
     "group norm": (lambda nn: nn.GroupNorm(2, 4), (2, 4, 3, 2)),
     "group norm, plain": (lambda nn: nn.GroupNorm(1, 4, 1e-2, affine=False), (5, 4)),

@@ -17,6 +17,7 @@ CALLS = """
     a.unsqueeze(-1); a.unsqueeze(dim=1); c.squeeze(dim=1); t.flatten(); t.flatten(1); t.flatten(0, 1)
     t.flatten(start_dim=-2); a[0, 0].flatten(); t.permute(2, 0, 1); t.permute((0, -1, 1)); t.transpose(1, 2)
     c.expand(2, -1, 4); c.expand((3, 2)); c.expand_as(t); t.split(3, dim=-1)[1]; t.split([1, 2], 1)[1]
+    a.repeat(2, 1, 3); a[0].repeat(2, 1); a.repeat(1, 2)
     t.chunk(3, dim=2)[-1]; t.chunk(2, 1)[1]; t.unbind(1)[2]; a.gather(1, a.argsort(dim=1)[:1, :2])
     t.gather(dim=-2, index=t.argmax(dim=1, keepdim=True)); t.masked_fill(a > 0, -2); a.tril(); a.triu(1)
     a.clamp(min=0); a.clamp(-1, 1); t.amax(dim=(0, 2)); t.amin(1, keepdim=True); a.square(); a.pow(3)
@@ -91,7 +92,8 @@ def test_a_call_with_two_readings_shows_both(call, readings):
 
 
 @pytest.mark.parametrize(
-    "call", ["a.var(0)", "a.std(axis=1)", "a.max(1)", "a.flatten('F')", "a.flatten(order='F')"]
+    "call",
+    ["a.var(0)", "a.std(axis=1)", "a.max(1)", "a.repeat(2, 1)", "a.flatten('F')", "a.flatten(order='F')"],
 )
 def test_numpys_spelling_keeps_numpys_meaning(call):
     assert_allclose(eval(call, values()).numpy(), eval(call, dict(ARRAYS)), strict=True)

@@ -74,10 +74,11 @@ class ArrayMethods(Operand):
     max, min, argmax, argmin = reductions.max, reductions.min, reductions.argmax, reductions.argmin
     var, std, any, all = reductions.var, reductions.std, reductions.any, reductions.all
     swapaxes, squeeze, ravel = shapes.swapaxes, shapes.squeeze, shapes.ravel
-    flatten: Callable[..., Any]  # NumPy's and PyTorch's: see pytorch_spellings.py
+    flatten: Callable[..., Any]  # these two take NumPy's arguments or PyTorch's: see pytorch_spellings.py
+    repeat: Callable[..., Any]
     clip, astype, copy, round = ufuncs.clip, ufuncs.astype, ufuncs.copy, ufuncs.round
     cumprod, argsort, take, trace = reductions.cumprod, constants.argsort, indexing.take, indexing.trace
-    dot, repeat, diagonal, nonzero = map(_as_method, (np.dot, np.repeat, np.diagonal, np.nonzero))
+    dot, diagonal, nonzero = map(_as_method, (np.dot, np.diagonal, np.nonzero))
 
     def __pos__(self) -> Self:
         return self

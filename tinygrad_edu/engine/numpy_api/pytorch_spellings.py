@@ -33,6 +33,7 @@ METHODS: dict[str, Any] = {
     "t": lambda x: x.transpose((1, 0)) if x.ndim > 1 else x,
     "expand": lambda x, *shape: np.broadcast_to(x, _filled_in(_lengths(shape), x.shape)),
     "expand_as": lambda x, other: np.broadcast_to(x, other.shape),
+    "repeat": lambda x, *args, **kw: np.tile(x, args) if _tiles(x, args) else np.repeat(x, *args, **kw),
     "split": lambda x, split_size, dim=0: tuple(np.split(x, _cuts(split_size, x.shape[dim]), dim)),
     "chunk": lambda x, chunks, dim=0: x.split(math.ceil(x.shape[dim] / chunks), dim),
     "unbind": lambda x, dim=0: tuple(np.moveaxis(x, dim, 0)),
@@ -83,6 +84,7 @@ NAMES: dict[str, Any] = {
 
 ADVICE = {
     "cuda": "Everything runs on the CPU, so leave the call out.",
+    "new_zeros": "Use np.zeros(shape, v.dtype).",
     "norm": "Use np.linalg.norm(v, ord, axis).",
     **dict.fromkeys(("sort", "topk"), "Use np.sort(v, axis) and v.argsort(axis), which count upwards."),
     **dict.fromkeys(
@@ -190,6 +192,11 @@ def _flatten(x: Array, start: Any, end: int, order: str) -> Array:
     if first > last:
         raise ValueError(f"For shape {x.shape}, start_dim={start} comes after end_dim={end}.")
     return x.reshape((*x.shape[:first], math.prod(x.shape[first : last + 1]), *x.shape[last + 1 :]))
+
+
+def _tiles(x: Array, given: tuple[Any, ...]) -> bool:
+    """Whether these arguments of `repeat` cannot be NumPy's (repeats, axis)."""
+    return len(given) > 2 or (len(given) == 2 and given[1] is not None and given[1] >= max(x.ndim, 1))
 
 
 def _cuts(sizes: Any, length: int) -> list[int]:

@@ -62,7 +62,9 @@ def interpolate(
         old = x.shape[axis]
         new = whole("The new size", math.floor(old * given) if size is None else given)
         step = 1 / given if size is None else old / new
-        x = _copied(x, axis, new, step) if mode == "nearest" else _blended(x, axis, new, step, align_corners)
+        if new != old:
+            how = (x, axis, new, step)
+            x = _copied(*how) if mode == "nearest" else _blended(*how, align_corners)
     return x
 
 
