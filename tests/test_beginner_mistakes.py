@@ -97,6 +97,8 @@ MISTAKES = {
     "tg.zeros(3)": "np.zeros",
     "v.cuda()": "leave the call out",
     "model.to('cuda')": "runs on the 'cpu'",
+    "v.chunk(0)": "at least 1",
+    "v.split([1, 3], dim=1)": "add up to 3",
     "v.mul_(2)": ".data",
     "v.view(np.int64)": ".astype",
     "'%.2f' % s": ".item()",

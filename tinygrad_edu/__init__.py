@@ -65,7 +65,8 @@ _ALIASES |= pytorch_spellings.NAMES | {"cat": concatenate, "manual_seed": seed}
 _ADVICE = {
     "tensor Tensor from_numpy as_tensor": "Use tg.Value(data). For inputs, add requires_grad=False.",
     "zeros ones full empty arange linspace eye": "Make the array with NumPy: tg.Value(np.{name}(...)).",
-    "rand randn rand_like randn_like": "Use tg.random.uniform or normal; for a parameter, tg.Value(np.random.{name}(...)).",
+    "rand randn": "Use tg.random.uniform or normal; for a parameter, tg.Value(np.random.{name}(...)).",
+    "rand_like randn_like": "Use tg.random.uniform or normal, with size=v.shape.",
     "draw_dot": "Use tg.draw(value).",
     "Module Linear Sequential MLP": "Use tg.nn.{name}.",
     "SGD Adam": "Use tg.optim.{name}.",

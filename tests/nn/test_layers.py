@@ -283,6 +283,8 @@ def test_a_parameter_is_a_new_leaf_and_a_buffer_is_saved_but_not_trained():
         (lambda: nn.GRU(2, 3)(np.ones((4, 5, 2)), np.ones((5, 3))), ValueError, r"\(1, 5, 3\), not"),
         (lambda: nn.LSTM(2, 3)(np.ones((4, 2)), np.ones((2, 1, 3))), TypeError, r"pair \(h, c\)"),
         (lambda: nn.LSTMCell(2, 3)(np.ones((4, 5, 2))), ValueError, r"\(N, 2\)"),
+        (lambda: nn.Sequential(nn.GRU(2, 3), nn.ReLU())(np.ones((1, 2))), TypeError, r"pair\[0\]"),
+        (lambda: F.mse_loss(nn.LSTM(2, 3)(np.ones((4, 2))), np.ones((4, 3))), TypeError, "give a pair"),
         (lambda: nn.ModuleList([nn.ReLU]), TypeError, r"ReLU\(\)"),
         (lambda: nn.ModuleDict({"train": nn.ReLU()}), KeyError, "attribute"),
         (lambda: F.kl_div(F.softmax([1, 2]), [0.5, 0.5]), ValueError, "log_softmax"),

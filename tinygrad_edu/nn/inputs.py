@@ -32,6 +32,12 @@ def as_array(x: Any) -> Array:
     """`x` as a Value if it is one or a list of them, else as an array, which is cheaper to work on."""
     if isinstance(x, Value):
         return x
+    if isinstance(x, tuple) and x and isinstance(x[0], Value) and x[0].ndim > 1:
+        raise TypeError(
+            "Expected one Value, but got a tuple. Recurrent and attention layers give a pair, so pass on a "
+            "part of it: `outputs, state = lstm(x)`, or in a Sequential `lambda pair: pair[0]`. "
+            "To join Values, use tg.stack."
+        )
     if isinstance(x, (list, tuple)) and any(isinstance(leaf, Value) for leaf in leaves(x)):
         return stack([as_array(part) for part in x])
     return np.asarray(x)

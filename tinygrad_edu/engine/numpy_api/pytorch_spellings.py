@@ -35,7 +35,7 @@ METHODS: dict[str, Any] = {
     "expand_as": lambda x, other: np.broadcast_to(x, other.shape),
     "repeat": lambda x, *args, **kw: np.tile(x, args) if _tiles(x, args) else np.repeat(x, *args, **kw),
     "split": lambda x, split_size, dim=0: tuple(np.split(x, _cuts(split_size, x.shape[dim]), dim)),
-    "chunk": lambda x, chunks, dim=0: x.split(math.ceil(x.shape[dim] / chunks), dim),
+    "chunk": lambda x, chunks, dim=0: x.split(chunks and math.ceil(x.shape[dim] / chunks), dim),
     "unbind": lambda x, dim=0: tuple(np.moveaxis(x, dim, 0)),
     "gather": lambda x, dim, index: _gather(x, normalize_axis_index(dim, x.ndim), index),
     "masked_fill": lambda x, mask, value: cast(Array, np.where(mask, value, x)).type_as(x),
@@ -202,6 +202,8 @@ def _tiles(x: Array, given: tuple[Any, ...]) -> bool:
 def _cuts(sizes: Any, length: int) -> list[int]:
     """Where to cut an axis into pieces of one length, or of these lengths."""
     if not np.iterable(sizes):
+        if sizes < 1:
+            raise ValueError("split and chunk need a number of at least 1.")
         return list(range(sizes, length, sizes))
     if sum(sizes) != length:
         raise ValueError(f"The lengths {sizes} must add up to {length}. To cut at positions, use np.split.")

@@ -98,6 +98,7 @@ def _blended(x: Value, axis: int, new: int, step: float, align_corners: bool | N
 
 
 def _each(name: str, given: Any, axes: int) -> Sequence[Any]:
-    if isinstance(given, Sequence) and len(given) != axes:
+    each = list(given) if np.iterable(given) else [given] * axes
+    if len(each) != axes:
         raise ValueError(f"{name} must be one number, or one for each of {axes} axes, not {given!r}.")
-    return given if isinstance(given, Sequence) else [given] * axes
+    return each
