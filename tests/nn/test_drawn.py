@@ -1,4 +1,4 @@
-"""Every layer can be drawn as a block."""
+"""Every layer is drawn as a block, with its ops inside."""
 
 import pytest
 
@@ -11,7 +11,8 @@ from tinygrad_edu import nn
 def test_a_layer_is_a_block(name):
     make, shape = (LAYERS | DROPOUT)[name]
     model = make(nn)
-    source = tg.draw(nn.Sequential(model), batch(name, shape, 0), max_nodes=200).source
-    for module in model.modules():
-        if not module.children() and getattr(module, "p", 1):  # a dropout of 0 computes nothing
+    source = tg.draw(nn.Sequential(model), batch(name, shape, 0)).source
+    for path, module in model.named_modules():
+        if module.parameters() and not module.children() and not path.endswith("out_proj"):
             assert type(module).__name__ in source
+    assert "matmul" not in source and "sqrt" not in source

@@ -83,7 +83,8 @@ class MultiheadAttention(Module):
         q, k, v = (self._heads(x.swapaxes(0, 1) if exchanged else x, i) for i, x in enumerate(inputs))
         mask = _merged(attn_mask, key_padding_mask, (*q.shape[:-1], k.shape[-2]))
         gathered, weights = attend(q, k, v, mask, self.dropout if self.training else 0, is_causal)
-        y = self.out_proj(gathered.swapaxes(-2, -3).reshape(*q.shape[:-3], q.shape[-2], self.embed_dim))
+        joined = gathered.swapaxes(-2, -3).reshape(*q.shape[:-3], q.shape[-2], self.embed_dim)
+        y = F.linear(joined, self.out_proj.weight, self.out_proj.bias)  # no inner call, so drawn as one block
         y = y.swapaxes(0, 1) if exchanged else y
         return y, (weights.mean(-3) if average_attn_weights else weights) if need_weights else None
 
