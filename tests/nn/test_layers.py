@@ -332,3 +332,9 @@ def test_a_constant_that_is_cast_keeps_its_label():
     layer, x = nn.Linear(2, 1), Value([1.0, 2.0], label="pixels", requires_grad=False)
     assert layer(x).inputs[0].label == (x * layer.weight).inputs[0].label == "pixels"
     assert F.linear(x.sigmoid(), layer.weight).inputs[0].label is None
+
+
+def test_diagnose_reports_on_attention(capsys):
+    x = np.cos(np.arange(48)).reshape(3, 4, 4)
+    tg.diagnose(nn.TransformerEncoderLayer(4, 2, 8, 0.0), x, x, loss=F.mse_loss)
+    assert "self_attn MultiheadAttention" in capsys.readouterr().out

@@ -25,7 +25,7 @@ from ..engine import (
     trial_run,
     walk,
 )
-from ..nn import Module, scalar
+from ..nn import Module, MultiheadAttention, scalar
 from ..nn.module import watching
 from ..nn.roles import one_number
 from .sites import Site, rolled_up
@@ -120,7 +120,9 @@ class Probe(Listener):
         self._site_of[result] = self._sites[key]
 
     def _module_returned(self, module: Module, inputs: tuple[Any, ...], output: Any) -> None:
-        innermost = isinstance(module, scalar.Layer) or not module.children()
+        innermost = isinstance(module, scalar.Layer | MultiheadAttention) or not module.children()
+        if isinstance(module, MultiheadAttention) and isinstance(output, tuple):
+            output = output[0]
         if not innermost or isinstance(module, scalar.Neuron) or not isinstance(output, Value):
             return
         if isinstance(module, scalar.Layer) and module.neurons[0].nonlin:
