@@ -169,6 +169,12 @@ READS = {
         "m(x)",
         "m[0].k = 5",
     ),
+    "a class made by abc": ("C = abc.ABCMeta('C', (), {})", "x * getattr(C, 'k', 2)", "C.k = 5"),
+    "a strict dict in a class": (
+        "class D(dict): __getattr__ = dict.__getitem__\n" + BOX + "Box.d = D(k=2)",
+        "x * b.d.k",
+        "Box.d['k'] = 5",
+    ),
     "a class's name": (BOX, "x * len(Box.__name__)", "Box.__name__ = 'Crate'"),
     "an abstract class": (BOX + "class A(abc.ABC): pass", "x * isinstance(b, A)", "A.register(Box)"),
     "a number's attribute": ("class I(int): pass\ni = I(1); i.k = 2", "x * i.k", "i.k = 5"),

@@ -12,8 +12,8 @@ import numpy as np
 from ...engine import Array, Value
 from ...engine.promises.logits import squashed_by
 from ...engine.tree import branches, builder, is_container
+from .attributes import FACTS
 from .objects import is_array, is_nest
-from .reach import FACTS
 from .source import Source
 
 

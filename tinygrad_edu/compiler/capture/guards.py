@@ -53,7 +53,7 @@ class Slot(NamedTuple):
             return f"{owner}[{source.key(self.key)}]"
         if (
             isinstance(self.owner, type)
-            and hasattr(thing, "__get__")
+            and hasattr(type(thing), "__get__")
             and type(thing) not in (FunctionType, property)
         ):
             return f"{source.name(vars(self.owner))}[{self.key!r}]"  # as it is defined, not as it binds

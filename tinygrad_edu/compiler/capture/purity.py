@@ -1,4 +1,4 @@
-"""What is known of code that cannot be watched line by line, because it is not written in Python."""
+"""What is known of code and objects that cannot be watched line by line, or need not be."""
 
 import functools
 import re
@@ -8,6 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+
+from ...engine import Value
+from ...engine.callers import is_library_file
 
 # Objects of these types never change.
 PLAIN = (
@@ -38,9 +41,46 @@ _HIDING: tuple[type, ...] = (
 )
 
 
-def package_of(module: Any) -> str:
-    """The first part of a module's name."""
-    return str(module).partition(".")[0]
+def package_of(defined: Any) -> str:
+    """The package that a class, a function or a module says it belongs to."""
+    return str(defined.__name__ if isinstance(defined, types.ModuleType) else defined.__module__).partition(
+        "."
+    )[0]
+
+
+def is_stock(defined: Any) -> bool:
+    """Whether a class, a function or a module is in one of the packages that are not watched."""
+    return package_of(defined) in UNWATCHED
+
+
+def is_pythons(defined: Any) -> bool:
+    """Whether it is in Python's own library. A user's `code.py`, or a class made by `abc`, only claims so."""
+    if package_of(defined) not in sys.stdlib_module_names:
+        return False
+    is_module = isinstance(defined, types.ModuleType)
+    home = vars(defined if is_module else sys.modules.get(defined.__module__, types))
+    return is_library_file(home.get("__file__") or "<frozen >") and (
+        is_module or home.get(defined.__name__) is defined
+    )
+
+
+def is_settled(kind: type) -> bool:
+    """Whether a class is part of the language or of the engine, and so is taken to stay as it is.
+
+    `Value` is not: students give it methods of their own.
+    """
+    if is_pythons(kind) and kind.__module__ in ("abc", "collections.abc", "typing"):
+        return True
+    is_core = f"{kind.__module__}.".startswith(("tinygrad_edu.engine.", "tinygrad_edu.compiler."))
+    return is_built_in(kind) or (is_core and kind is not Value)
+
+
+def is_plain(thing: Any) -> bool:
+    """Whether there is nothing about `thing` that could change. A subclass of `int`, say, may have more."""
+    kind = type(thing)
+    return kind in (object, types.CodeType) or (
+        issubclass(kind, PLAIN) and (is_built_in(kind) or is_stock(kind))
+    )
 
 
 def is_built_in(kind: type) -> bool:

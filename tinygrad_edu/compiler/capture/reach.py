@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import abc
 import gc
-import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator
-from types import CellType, CodeType, FunctionType, GeneratorType, ModuleType, SimpleNamespace
+from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,17 +15,26 @@ from ...engine import Op, Value
 from ...engine.closures import cells_of, enclosed_by, inner_code, wrapped_in
 from ...engine.promises.dtypes import BARE
 from ..ir.graph import PURE
+from .attributes import FACTS, NO_FIELDS, attributes_of, can_be_swept, is_read_unseen, is_special
 from .bytecode import ANY_NAME, Key, Step, attributes
 from .guards import CONTAINERS, REPLACED, Guards
 from .objects import FIELDS, MISSING, definition, get_attribute, holds_values, intercepts, is_ours, namespace
-from .purity import PLAIN, READERS, UNWATCHED, is_built_in, is_impure, is_opaque, is_reader, package_of
+from .obstacles import JitError
+from .purity import (
+    READERS,
+    UNWATCHED,
+    is_impure,
+    is_opaque,
+    is_plain,
+    is_pythons,
+    is_reader,
+    is_settled,
+    is_stock,
+)
 
-FACTS = ("dtype", "inputs", "label", "op", "_op", "_prev")  # of a Value; the tape sees to its numbers
 # Ways to a Value's numbers or its past of which no listener hears.
 _UNHEARD = {"node", "origin", "buffer", "grad_buffer", "frozen", "frozen_grad", "has_grad", "_data", "_grad"}
 _LAYOUT = ("shape", "ndim", "size", "dtype", "strides", "base", "flags")  # what an array has besides numbers
-_SETTLED = ("abc.", "collections.abc.", "typing.", "tinygrad_edu.engine.", "tinygrad_edu.compiler.")
-_NO_FIELDS = ("__dict__", "__class__", "__weakref__")
 
 
 class Reach:
@@ -86,17 +94,17 @@ class Reach:
             return self.guards.item(thing, step.key, what) if fits or type(thing) is dict else MISSING
         self._note([step], isinstance(thing, Value))
         if isinstance(thing, ModuleType):
-            if package_of(thing.__name__) in UNWATCHED:
+            if is_stock(thing):
                 getattr(thing, step, None)  # it may be imported on first use
             return self.guards.item(vars(thing), step, what)
         own = namespace(thing) or ()
-        if _is_plain(thing) or (isinstance(thing, np.ndarray) and step not in _LAYOUT and step not in own):
+        if is_plain(thing) or (isinstance(thing, np.ndarray) and step not in _LAYOUT and step not in own):
             return MISSING
         if isinstance(thing, Value) or intercepts(type(thing), "__getattribute__", "__setattr__"):
             self._found(thing, what)
         if not isinstance(thing, type):
             defined = definition(type(thing), step)[1]
-            is_field = type(defined) in FIELDS and step not in _NO_FIELDS
+            is_field = type(defined) in FIELDS and step not in NO_FIELDS
             is_own = step in own and not hasattr(type(defined), "__set__")
             is_held = is_own or is_field or (isinstance(thing, Value) and step in FACTS)
             if is_held and (found := self.guards.attribute(thing, step, what)) is not MISSING:
@@ -113,7 +121,7 @@ class Reach:
 
     def _inherited(self, kind: type, name: str) -> None:
         home = definition(kind, name)[0]
-        if home and not _is_settled(home) and name not in _NO_FIELDS:
+        if home and not is_settled(home) and name not in NO_FIELDS:
             self._found(self.guards.attribute(home, name, f"{home.__name__}.{name}"), name)
 
     def _note(self, names: Collection[Any], of_a_value: bool) -> None:
@@ -162,9 +170,9 @@ class Reach:
 
     def guard_whole(self, thing: Any) -> None:
         """`thing` is handed to code that cannot be watched, which may read any of its attributes."""
-        if id(thing) in self.opened and not _is_settled(type(thing)) and not _is_stock(type(thing)):
+        if id(thing) in self.opened and not is_settled(type(thing)) and not is_stock(type(thing)):
             for owner in (thing, *type(thing).__mro__):
-                for name in _attributes_of(owner):
+                for name in attributes_of(owner):
                     self._guard(owner, name)
             self._drain()
 
@@ -183,19 +191,27 @@ class Reach:
     def _drain(self) -> None:
         while self._queue:  # a queue, since a chain of objects may be longer than Python's stack
             thing, name, ordered = self._queue.popleft()
-            if id(thing) in self.opened or _is_plain(thing):
+            if id(thing) in self.opened or is_plain(thing):
                 continue
             self.opened[id(thing)] = thing
-            if is_reader(thing):
-                self.mention([ANY_NAME])
-            for part in self._parts(thing, name, ordered):
-                self._found(part, name, ordered)
-            if isinstance(thing, type):
-                self._open_class(thing)
-            elif not (isinstance(thing, Op | staticmethod | classmethod) or is_opaque(thing)):
-                self._open_instance(thing, name)
-            for attribute in _attributes_of(thing):
-                self._consider(thing, attribute)
+            try:
+                self._open(thing, name, ordered)
+            except JitError:
+                raise
+            except Exception:  # a proxy or a mock may answer any question with an error
+                self.refuse(f"`{name}`, which cannot be looked into,", None)
+
+    def _open(self, thing: Any, name: str, ordered: bool) -> None:
+        if is_reader(thing):
+            self.mention([ANY_NAME])
+        for part in self._parts(thing, name, ordered):
+            self._found(part, name, ordered)
+        if isinstance(thing, type):
+            self._open_class(thing)
+        elif not (isinstance(thing, Op | staticmethod | classmethod) or is_opaque(thing)):
+            self._open_instance(thing, name)
+        for attribute in attributes_of(thing):
+            self._consider(thing, attribute)
 
     def _parts(self, thing: Any, name: str, ordered: bool) -> Iterator[Any]:
         """Guard what can be got out of `thing` without naming an attribute, and yield it."""
@@ -210,7 +226,10 @@ class Reach:
         elif isinstance(thing, Op) and thing not in PURE:
             for part in ("forward", "derivatives"):
                 self._queue.append((self.guards.attribute(thing, part, name), name, True))
-        elif isinstance(thing, FunctionType) and package_of(thing.__globals__.get("__name__")) in UNWATCHED:
+        elif (
+            isinstance(thing, FunctionType)
+            and str(thing.__globals__.get("__name__")).partition(".")[0] in UNWATCHED
+        ):
             self._queue.extend((x, name, True) for x in enclosed_by(thing))  # as in `grad(f)`
             yield vars(thing).get("__wrapped__")
         elif isinstance(thing, FunctionType):
@@ -221,46 +240,45 @@ class Reach:
 
     def _open_instance(self, thing: Any, name: str) -> None:
         kind = type(thing)
-        if not _is_settled(kind) and kind is not Value:
+        if not is_settled(kind) and kind is not Value:
             self._queue.append((kind, name, True))
             self.guards.kind(thing, name)
-        home = thing.__name__ if kind is ModuleType else thing.__module__ if kind is FunctionType else ""
-        is_library = package_of(home) in UNWATCHED or package_of(home) in sys.stdlib_module_names
+        is_library = kind in (ModuleType, FunctionType) and (is_stock(thing) or is_pythons(thing))
         if (names := namespace(thing)) is not None and not is_library:
-            self.guards.names(thing, name, count_only=_is_stock(kind) or (kind is FunctionType and not names))
+            self.guards.names(thing, name, count_only=is_stock(kind) or (kind is FunctionType and not names))
 
     def _open_class(self, kind: type) -> None:
         """A method is guarded once it runs. Until then it is enough to know that no other has been added."""
         self._queue.extend((base, kind.__name__, True) for base in (*kind.__bases__, type(kind)))
-        if _is_settled(kind):
+        if is_settled(kind):
             return
-        if package_of(kind.__module__) not in sys.stdlib_module_names:
-            self.guards.names(kind, kind.__name__, count_only=_is_stock(kind))
-            if not _is_stock(kind):
+        if not is_pythons(kind):
+            self.guards.names(kind, kind.__name__, count_only=is_stock(kind))
+            if not is_stock(kind):
                 self.guards.kind(kind, kind.__name__)
         for name, defined in vars(kind).items():
             functions = [x for x in (defined, *wrapped_in(defined)) if isinstance(x, FunctionType)]
-            if kind is Value and all(_is_stock(function) for function in functions):
+            if kind is Value and all(is_stock(function) for function in functions):
                 continue
             for function in functions:
                 self._methods[id(function.__code__)].append((kind, name))
-            is_hook = _is_special(name) and callable(defined) and not functions  # `__getattr__ = dict.get`
+            is_hook = is_special(name) and callable(defined) and not functions  # `__getattr__ = dict.get`
             if is_hook or any(id(function.__code__) in self._ran for function in functions):
                 self._inherited(kind, name)
 
     def _consider(self, owner: Any, name: str) -> None:
         """Guard an attribute if some code may read it. Otherwise it waits."""
         kind = owner if isinstance(owner, type) else type(owner)
-        swept = ANY_NAME in self._theirs and _can_be_swept(owner, name)
-        if name in self._theirs or swept or _is_read_unseen(owner, name):
+        swept = ANY_NAME in self._theirs and can_be_swept(owner, name)
+        if name in self._theirs or swept or is_read_unseen(owner, name):
             self._guard(owner, name)
             return
         self._waiting[name].append(owner)
-        if not is_ours(kind) or issubclass(kind, Value) or _is_special(name):
+        if not is_ours(kind) or issubclass(kind, Value) or is_special(name):
             return
         searched = ANY_NAME in self._ours and owner is not kind
         if name in self._ours or (searched and holds_values(get_attribute(owner, name))):
-            if not (owner is kind and hasattr(vars(kind)[name], "__get__")):
+            if not (owner is kind and hasattr(type(vars(kind)[name]), "__get__")):
                 self._guard(owner, name, ordered=name not in self._ours)
         elif searched:
             self.guards.valueless(owner, name)
@@ -274,66 +292,3 @@ class Reach:
             self._found(self.guards.item(vars(owner), name, name), name)
         else:
             self._found(self.guards.attribute(owner, name, name), name, ordered)
-
-
-def _is_plain(thing: Any) -> bool:
-    """Whether there is nothing about `thing` that could change. A subclass of `int`, say, may have more."""
-    kind = type(thing)
-    return kind in (object, CodeType) or (issubclass(kind, PLAIN) and (is_built_in(kind) or _is_stock(kind)))
-
-
-def _is_special(name: str) -> bool:
-    return name.startswith("__") and name.endswith("__")
-
-
-def _is_stock(defined: Any) -> bool:
-    """Whether a class or a function is ours or NumPy's."""
-    return package_of(defined.__module__) in UNWATCHED
-
-
-def _is_settled(kind: type) -> bool:
-    """Whether a class is part of the language or of the engine, and so is taken to stay as it is.
-
-    `Value` is not: students give it methods of their own.
-    """
-    module = f"{kind.__module__}."
-    return kind is not Value and (is_built_in(kind) or module.startswith(_SETTLED))
-
-
-def _attributes_of(thing: Any) -> list[str]:
-    """The names under which `thing` itself holds something."""
-    if isinstance(thing, type):
-        return [] if _is_settled(thing) else list(vars(thing))
-    if is_opaque(thing):
-        return [name for name in dir(type(thing)) if not name.startswith("_")]
-    bases = [base for base in type(thing).__mro__ if not _is_stock(base)]
-    fields = [name for base in bases for name, x in vars(base).items() if type(x) in FIELDS]
-    names = [*(namespace(thing) or ()), *fields, *(FACTS if isinstance(thing, Value) else ())]
-    names += ("strides", "base", "flags") if isinstance(thing, np.ndarray) else ()
-    return [name for name in names if type(name) is str and name not in _NO_FIELDS]
-
-
-def _can_be_swept(owner: Any, name: str) -> bool:
-    """Whether code that reads attributes by computed names is taken to reach this one."""
-    library = isinstance(owner, ModuleType) and package_of(owner.__name__) in UNWATCHED
-    return not (
-        library
-        or is_opaque(owner)
-        or _is_special(name)
-        or name.startswith("_abc_")
-        or isinstance(owner, Op | np.ndarray)
-    )
-
-
-def _is_read_unseen(owner: Any, name: str) -> bool:
-    """Whether NumPy, or Python itself, may read this attribute of anything that it meets."""
-    if _is_special(name):
-        return name.startswith("__array") or (
-            name == "__wrapped__" and package_of(type(owner).__module__) != "builtins"
-        )
-    package = package_of(type(owner).__module__)
-    if package not in ("numpy", "contextlib") or is_opaque(owner) or isinstance(owner, np.ndarray):
-        return isinstance(owner, SimpleNamespace)  # whose `==` and `repr` are written in C
-    return not isinstance(
-        get_attribute(owner, name), dict if package == "numpy" else GeneratorType
-    )  # no cache

@@ -114,12 +114,16 @@ class StandIn(Value):
         return self.copy()
 
     @property
+    def size(self) -> Any:
+        return self.buffer.size
+
+    @property
     def itemsize(self) -> int:
         return self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
-        return self.size * self.itemsize
+        return int(self.buffer.nbytes)
 
     def overwrite(self, new: StandIn) -> None:
         """Record a change of all elements, unless something else would have to change with them."""
