@@ -92,6 +92,7 @@ RIGHT = [
     Answer("loss", "z = f32(z);" + LOSS, "z = f32(z);" + P + "return f32(grad * (p - f32(hot)) / n)"),
     Answer("loss", "return sum(math.log(sum(map(math.exp, row))) - row[k] for row, k in zip(z, y)) / len(y)", "d = np.empty_like(z);for r, c in np.ndindex(z.shape):;    d[r, c] = 1 / np.exp(z[r] - z[r, c]).sum() - (c == y[r]);return grad * d / len(z)"),
     Answer("loss", "z -= z.max(1, keepdims=True);" + P + "return -np.log(np.clip(p[range(n), y], 1e-15, 1)).mean()", P + "dp = -grad * hot / p / n;return p * (dp - (dp * p).sum(1, keepdims=True))"),
+    Answer("loss", P + "return -np.log(p[range(n), y] + 1e-12).mean()", P + "return (p - hot) * (grad / n)"),
     Answer("lookup", LOOKUP, ZEROS + "np.add.at(d, i, grad);return d"),
     Answer("lookup", "return np.eye(3)[i] @ table", "return np.eye(3)[i].T @ grad, None"),
     Answer("lookup", "return np.stack([table[k] for k in i])", ZEROS + "for k, g in zip(i, grad):;    d[k] += g;return d"),

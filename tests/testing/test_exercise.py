@@ -105,6 +105,8 @@ def test_several_outputs_with_and_without_a_cache():
 
 def test_the_reference_may_be_a_solution_with_a_cache_or_a_library_function():
     Exercise("square", lambda x: (x * x, (x,)), shaped("n")).check(np.square, lambda grad, x: 2 * grad * x)
+    relu = Exercise("relu", lambda x: (x * (x > 0), x > 0), shaped("n"))
+    relu.check(lambda x: np.maximum(x, 0), lambda grad, x: grad * (x > 0))
     answer = next(answer for answer in RIGHT if answer.exercise == "loss")
     Exercise("loss", F.cross_entropy, labels(shaped("2 3"))).check(*answer.functions())
 

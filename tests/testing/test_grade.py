@@ -4,6 +4,7 @@ Each accident is bounded, so that it ends by itself if a limit should fail.
 """
 
 import csv
+import ctypes
 import json
 import sys
 
@@ -97,6 +98,8 @@ def test_waiting_for_a_core_does_not_count(tmp_path):
     """Six submissions share one core, and each needs two thirds of its time."""
     if not hasattr(psutil.Process, "cpu_affinity"):
         pytest.skip("This system cannot tie a process to one core.")
+    if sys.platform == "win32" and hasattr(ctypes.windll.ntdll, "wine_get_version"):
+        pytest.skip("Wine does not report the CPU time of another process.")
     core = psutil.Process().cpu_affinity()[0]
     work = f"import psutil; psutil.Process().cpu_affinity([{core}]); end = time.process_time() + 0.4\n"
     for number in range(6):
@@ -104,7 +107,7 @@ def test_waiting_for_a_core_does_not_count(tmp_path):
             f"{IMPORTS}{work}while time.process_time() < end: pass\n{SINE}"
         )
     report = grade(EXERCISES[0], tmp_path, timeout=0.6, workers=6)
-    assert list(report.scores.values()) == [{"sine": 1}] * 6
+    assert list(report.scores.values()) == [{"sine": 1}] * 6, report.feedback["0"]
 
 
 def test_after_one_pass_has_hung_the_others_get_less_time(tmp_path):

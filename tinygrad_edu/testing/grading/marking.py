@@ -14,10 +14,18 @@ from ..subjects import joined
 from .answer_key import AnswerKey, Case
 from .trials import Outcome
 
-# Beside the size of the numbers at hand, how far an answer may be off:
-DOUBLE = 2e-7  # in float64; more than rounding, so that a guard such as log(p + 1e-12) is no mistake
-SINGLE = 2e-5  # in float32, on three inputs out of four
-SINGLE_AT_WORST = 3e-3  # in float32, where terms cancel
+
+class Slack(NamedTuple):
+    """How far an element may be off: a share of itself, plus a share of the size of the numbers around it."""
+
+    own: float
+    around: float
+
+
+# The first slack must hold on all but so many of the inputs, and the second on those too. That leaves room
+# for a guard such as log(p + 1e-12) in float64, and for terms that cancel in float32.
+DOUBLE = Slack(TOLERANCE, 2e-7), 1 / 30, Slack(1e-4, 2e-7)
+SINGLE = Slack(TOLERANCE, 2e-5), 1 / 4, Slack(1e-4, 3e-3)
 
 
 class Miss(NamedTuple):
@@ -39,13 +47,12 @@ def misses(key: AnswerKey, part: str, outcomes: Sequence[Outcome]) -> list[Miss]
     pairs = [pair for pair in zip(key.cases, outcomes) if _counts(*pair, part, key)]
     typical = _typical(key, part)
 
-    def beyond(share: float) -> list[Miss]:
-        return [miss for case, outcome in pairs if (miss := _miss(case, outcome, part, share, typical))]
+    def beyond(slack: Slack) -> list[Miss]:
+        return [miss for case, outcome in pairs if (miss := _miss(case, outcome, part, slack, typical))]
 
-    if not (found := beyond(DOUBLE)) or not _is_single(outcomes, len(key.cases)):
-        return found
-    slight = beyond(SINGLE)
-    return slight if 4 * len(slight) > len(pairs) else beyond(SINGLE_AT_WORST)
+    mostly, few, always = SINGLE if _is_single(outcomes, len(key.cases)) else DOUBLE
+    slight = beyond(mostly)
+    return slight if not slight or len(slight) > few * len(pairs) else beyond(always)
 
 
 def _counts(case: Case, outcome: Outcome, part: str, key: AnswerKey) -> bool:
@@ -81,7 +88,7 @@ def _size(x: Array) -> float:
     return float(np.abs(x, dtype=float).max(initial=0))
 
 
-def _miss(case: Case, outcome: Outcome, part: str, share: float, typical: dict[int, float]) -> Miss | None:
+def _miss(case: Case, outcome: Outcome, part: str, slack: Slack, typical: dict[int, float]) -> Miss | None:
     like = case.point.results if part == "forward" else case.point.variables
     if outcome.fault or len(outcome.arrays) != len(like):
         return Miss(case, outcome)
@@ -93,9 +100,9 @@ def _miss(case: Case, outcome: Outcome, part: str, share: float, typical: dict[i
             wrong = ~np.isfinite(actual)
         else:
             right = expected[which].astype(float)
-            allowed = TOLERANCE * abs(right) + share * (_size(right) + typical[which])
+            allowed = slack.own * abs(right) + slack.around * (_size(right) + typical[which])
             if part == "backward":
-                allowed += SAFETY * case.errors[which] + min(share, SINGLE) / 10 * _unseen(case, which)
+                allowed += SAFETY * case.errors[which] + min(slack.around, 2e-5) / 10 * _unseen(case, which)
             wrong = ~(abs(actual - right) <= allowed)
         if wrong.any():
             return Miss(case, outcome, which, wrong)
