@@ -27,7 +27,7 @@ CALLS = {
     "astype": [([(2, 3)], {"dtype": np.dtype(np.int32)})],
     "earlier": [([(2, 3), (2, 3)], {})],
     "require": [([(2, 3), np.ones(5, bool)], {"error": ValueError})],
-    "check": [([()], {})],
+    "check": [([()], {"is_guess": False})],
     **dict.fromkeys(("softmax", "log_softmax", "logsumexp", "length"), ALONG),
     **dict.fromkeys(("sum", "mean", "max", "min"), REDUCED),
     **dict.fromkeys(("cumsum", "argsort"), SINGLE_AXIS),

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from ...engine import Array, Op
+from ...engine.guesses import WrongGuessError
 from ...engine.ops import elementwise, indexing, linalg, reductions, shapes
 from .graph import check, has_flags, put, take
 
 
 def _require(x: Array, ok: Array, *evidence: Array, error: Any) -> Array:
-    _check_all(ok)
+    _check_all(ok, is_guess=error is WrongGuessError)
     return x
 
 
-def _check_all(ok: Array) -> None:
+def _check_all(ok: Array, is_guess: bool = False) -> None:
     if ok.size:
-        check((ok if ok.dtype == bool else ok != 0).min())
+        check((ok if ok.dtype == bool else ok != 0).min(), is_guess=is_guess)
 
 
 def _matmul(a: Array, b: Array) -> Array | None:

@@ -15,7 +15,7 @@ from ...engine.transforms.recomputing import afresh
 Shape = tuple[int, ...]
 
 # Primitives of the compiler's own, which checks and indexing by arrays come down to.
-check = Op("check", lambda ok: ok, None)  # stops the program unless the scalar `ok` is true
+check = Op("check", lambda ok, is_guess: ok, None)  # stops the program unless the scalar `ok` is true
 take = Op("take", lambda x, rows: x[rows], None)  # (p, r), (n,) → (n, r)
 put = Op("put", lambda x, rows, shape: indexing.scatter(x, rows, key=(indexing.ARRAY,), shape=shape), None)
 # `base` with a part added to it, which the back end does in place.

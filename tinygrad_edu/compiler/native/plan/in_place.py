@@ -58,11 +58,12 @@ def written_in_place(fused: Fused) -> dict[Node, int]:
     """The nodes that can be computed straight into their ports. The others are copied there at the end.
 
     State must wait until nothing can fail any more, and until its old contents have had their last reader.
+    What is only written need not wait for a guess: if that is wrong, the plain function writes it again.
     """
     graph = fused.graph
     port_behind = {node: port for port, node in graph.reads.items()}
     last_read: dict[int, float] = {}
-    turn_of, last_risk = {}, -1
+    turn_of, last_risk, last_error = {}, -1, -1
     written = set(graph.writes.values())
     for turn, group in enumerate(fused.groups):
         node = group.nodes[-1]
@@ -77,10 +78,13 @@ def written_in_place(fused: Fused) -> dict[Node, int]:
             if node.args[0] in port_behind:
                 port_behind[node] = port_behind[node.args[0]]
         elif group.loop is None and not group.interpreted and (node.op is check or not is_native(node)):
-            last_risk = turn
+            last_risk, last_error = turn, last_error if node.options.get("is_guess") else turn
+
+    def is_safe(port: int, turn: int) -> bool:
+        return (last_risk if port in graph.reads else last_error) < turn >= last_read.get(port, 0)
+
     return {
         node: port
         for port, node in graph.writes.items()
-        if node in turn_of
-        and (port not in graph.lasting or last_risk < turn_of[node] >= last_read.get(port, 0))
+        if node in turn_of and (port not in graph.lasting or is_safe(port, turn_of[node]))
     }
