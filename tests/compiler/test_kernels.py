@@ -29,7 +29,16 @@ def test_matrix_products_of_random_sizes(seed):
 
 
 @pytest.mark.parametrize(
-    "sizes", [(1, 20011, 9), (7, 5003, 61), (21, 6002, 3), (5, 45, 9001), (515, 1030, 259), (256, 256, 512)]
+    "sizes",
+    [
+        (1, 20011, 9),
+        (7, 5003, 61),
+        (21, 6002, 3),
+        (5, 45, 9001),
+        (7, 300, 4099),
+        (515, 1030, 259),
+        (256, 256, 512),
+    ],
 )
 def test_large_matrix_products(sizes):
     check_products(*sizes)
@@ -178,3 +187,27 @@ def test_a_long_chain_repeats_its_kernels(length):
     code = agree(chain, normal(5)).show("llvm")
     assert code.count("\n") < 10_000
     assert "alwaysinline" not in code or "switch i64" in code
+
+
+def test_a_large_operand_that_lies_across_a_loop_is_transposed_first():
+    def mixed(a, b):
+        return np.maximum(a.transpose(2, 0, 1), b), (a.transpose(2, 0, 1) * b).sum(1)
+
+    assert "transpose" in agree(mixed, normal(9, 50, 67), normal(67, 9, 50)).show("plan")
+
+
+def test_a_gradient_is_computed_in_place_and_mended_after_a_wrong_guess():
+    weight = Value(normal(30, 40))
+
+    def step(x):
+        weight.grad = None
+        np.where(x[:, :1] > -9, np.tanh(x @ weight), 0).sum().backward()
+
+    compiled, x = tg.jit(step, strict=True), normal(20, 30)
+    compiled(x), compiled(x)
+    assert compiled.show("plan").endswith("check")  # and no copy after it
+    x[3] = np.nan
+    compiled(x)
+    found = weight.grad.copy()
+    step(x)
+    assert np.isfinite(found).all() and np.array_equal(found, weight.grad)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 from ...engine.ops import elementwise
 from ..ir.graph import Dataflow, Node, Shape, statement
@@ -31,6 +33,13 @@ class Fused:
     groups: list[Group]
     stored: set[Node]  # nodes that are needed outside their group. The others only ever live in registers.
     is_long: bool
+
+    @cached_property
+    def readers(self) -> Counter[Node]:
+        """How often each node is an argument or is written to a port."""
+        return Counter(
+            [*(arg for node in self.graph.nodes for arg in node.args), *self.graph.writes.values()]
+        )
 
     def __str__(self) -> str:
         names, lines = self.graph.names(), []

@@ -43,6 +43,10 @@ class View(NamedTuple):
         (*batch, rows, columns), (*steps, down, across) = self.shape, self.strides
         return self._replace(shape=(*batch, columns, rows), strides=(*steps, across, down))
 
+    def permuted(self, axes: Shape) -> View:
+        shape, strides = (tuple(numbers[axis] for axis in axes) for numbers in (self.shape, self.strides))
+        return self._replace(shape=shape, strides=strides)
+
     @property
     def order(self) -> Shape:
         return order_of(self.strides)

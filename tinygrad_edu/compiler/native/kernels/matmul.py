@@ -9,16 +9,29 @@ from __future__ import annotations
 
 import math
 import operator
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
+from typing import Any
 
 from ...ir.graph import Shape
 from ..llvm.builder import Function, Int
 from ..llvm.vectors import DType, Pointer, Variable, Vector, constant
 from .kernel import Kernel
+from .problem import Strides, is_folded, offset
 from .transpose import transposed
 
 Share = tuple[Int, int]  # which part, of how many
+Panel = Callable[[Int, Int], Pointer]  # where an element of a panel of B lies, by row and column
+Sums = dict[tuple[int, int], Vector]  # of one tile, by row and first column
+
+
+def _lines(matrix: Pointer, stride: Any, start: Int, count: int) -> list[Pointer]:
+    """Where `count` neighbouring rows or columns begin."""
+    if is_folded(stride):
+        return [matrix + offset(start + i, stride) for i in range(count)]
+    first = matrix + start * stride
+    return [first + i * stride for i in range(count)]
 
 
 @dataclass(frozen=True)
@@ -29,10 +42,12 @@ class Matmul(Kernel):
     m: int
     n: int
     k: int
-    a: Shape  # strides
-    b: Shape
-    c: Shape
+    a: Strides
+    b: Strides
+    c: Strides
     dtype: DType
+    together: int  # these two as in `Problem`
+    adds: bool
     lanes: int
     rows: int  # of a tile
     columns: int
@@ -49,89 +64,113 @@ class Matmul(Kernel):
     def emit(self, f: Function, addresses: list[str], part: Int) -> None:
         shares: dict[str, Share] = {"batch": (0, 1), "m": (0, 1), "n": (0, 1), self.split: (part, self.parts)}
 
-        def matrix(item: Int, _: int) -> None:
+        def matrix(group: Int, member: Int) -> None:
             a, b, c = (Pointer(f, address, self.dtype) for address in addresses)
+            item = group * self.together + member
             for axis in reversed(range(len(self.batch))):
                 i, item = item % self.batch[axis], item // self.batch[axis]
                 a, b, c = a + i * self.a[axis], b + i * self.b[axis], c + i * self.c[axis]
 
             def block(number: Int) -> None:
                 rows = (shares["m"][0] * self.blocks + number, shares["m"][1] * self.blocks)
-                f.loop(0, -(-self.k // self.depth), lambda t: self._stretch(f, a, b, c, t, rows, shares["n"]))
+                turns = -(-self.k // self.depth)
+                f.loop(0, turns, lambda turn: self._stretch(f, a, b, c, turn, member, rows, shares["n"]))
 
             f.loop(0, self.blocks, block)
 
-        f.tiles(math.prod(self.batch), 1, matrix, *shares["batch"])
+        def group(number: Int, _: int) -> None:
+            f.loop(0, self.together, lambda member: matrix(number, member))
+
+        f.tiles(math.prod(self.batch) // self.together, 1, group, *shares["batch"])
 
     def _stretch(
-        self, f: Function, a: Pointer, b: Pointer, c: Pointer, turn: Int, rows: Share, columns: Share
+        self,
+        f: Function,
+        a: Pointer,
+        b: Pointer,
+        c: Pointer,
+        turn: Int,
+        member: Int,
+        rows: Share,
+        columns: Share,
     ) -> None:
         """Add stretch number `turn` of the sum over k to a share of C, one panel of columns at a time."""
         k = turn * self.depth
         depth = self.depth if self.k % self.depth == 0 else f.least(self.depth, k * -1 + self.k)
 
         def panel(j: Int, width: int) -> None:
-            right, strides = self.prepare(f, b + (k * self.b[-2] + j * self.b[-1]), width, depth)
+            right = self.prepare(f, b, k, j, width, depth)
 
             def tile(i: Int, height: int) -> None:
-                left = a + (i * self.a[-2] + k * self.a[-1])
-                out = c + (i * self.c[-2] + j * self.c[-1])
-                for row in range(height if self._jumps(self.m, self.c) else 0):
-                    (out + (row * self.c[-2] + 2 * self.columns)).prefetch(width)
-                self._store(f, self.tile(f, left, right, strides, height, width, depth), out, turn)
+                left = _lines(a + k * self.a[-1], self.a[-2], i, height)
+                out = _lines(c + j * self.c[-1], self.c[-2], i, height)
+                for row in out if self._jumps(self.m, self.c) else ():
+                    (row + 2 * self.columns).prefetch(width)
+                self._store(
+                    f, self.tile(f, left, right, width, depth), out, 1 if self.adds else turn + member
+                )
 
             f.tiles(self.m, self.rows, tile, *rows)
 
         f.tiles(self.n, self.columns, panel, *columns)
 
-    def _jumps(self, rows: int, strides: Shape) -> bool:
+    def _jumps(self, rows: int, strides: Strides) -> bool:
         """Whether a panel is too many short pieces of a large matrix for the processor to fetch ahead."""
         return rows > 8 and strides[-1] == 1 and self.n > 4 * self.columns and rows * self.n > 32768
 
-    def _store(self, f: Function, sums: dict[tuple[int, int], Vector], c: Pointer, turn: Int) -> None:
-        places = {(i, j): c + (i * self.c[-2] + j * self.c[-1]) for i, j in sums}
-        if self.depth < self.k:
-            totals = {at: Variable(x) for at, x in sums.items()}
-            with f.when("ne", turn, 0):
-                for at, x in sums.items():
-                    totals[at].set(x + places[at].load(x.lanes, self.c[-1]))
-            sums = {at: total.get() for at, total in totals.items()}
-        for at, x in sums.items():
-            places[at].store(x, self.c[-1])
+    def _store(self, f: Function, sums: Sums, rows: list[Pointer], earlier: Int) -> None:
+        """Write the sums, or add them to `earlier` ones: one by one, since folded rows may overlap."""
+        places = [(rows[i] + j * self.c[-1], x) for (i, j), x in sums.items()]
+        if not isinstance(earlier, int):
+            totals = [(place, Variable(x)) for place, x in places]
+            with f.when("ne", earlier, 0):
+                for place, total in totals:
+                    total.set(total.get() + place.load(total.start.lanes, self.c[-1]))
+            places, earlier = [(place, total.get()) for place, total in totals], 0
+        for place, x in places:
+            place.store(x + place.load(x.lanes, self.c[-1]) if earlier else x, self.c[-1])
 
-    def prepare(self, f: Function, b: Pointer, columns: int, depth: Int) -> tuple[Pointer, Shape]:
-        """Where the tiles find this panel of B, and its strides."""
-        return b, self.b[-2:]
+    def prepare(self, f: Function, b: Pointer, k: Int, j: Int, columns: int, depth: Int) -> Panel:
+        """Where the tiles find the panel of B that starts at row `k` and column `j`."""
+        raise NotImplementedError
 
-    def tile(
-        self, f: Function, a: Pointer, b: Pointer, strides: Shape, rows: int, columns: int, depth: Int
-    ) -> dict[tuple[int, int], Vector]:
-        """The sums of one tile, by row and first column."""
+    def tile(self, f: Function, a: list[Pointer], b: Panel, columns: int, depth: Int) -> Sums:
+        """The product of some rows of A and a panel of B."""
         raise NotImplementedError
 
 
 @dataclass(frozen=True)
 class OuterProduct(Matmul):
     packs: bool  # copy each panel of B into a tight buffer first
+    streams: bool  # read B where it lies, far from the cache, and ask for it two panels ahead
 
     def _vectors(self, columns: int) -> dict[int, int]:
         return {j: min(self.lanes, columns - j) for j in range(0, columns, self.lanes)}
 
-    def prepare(self, f: Function, b: Pointer, columns: int, depth: Int) -> tuple[Pointer, Shape]:
-        if not self.packs:
-            return b, self.b[-2:]
+    def prepare(self, f: Function, b: Pointer, k: Int, j: Int, columns: int, depth: Int) -> Panel:
+        down, across = self.b[-2:]
+        b, k = (b + j * across, k) if is_folded(down) else (b + (j * across + k * down), 0)
+
+        def in_place(row: Int, column: Int) -> Pointer:
+            there: Pointer = b + (offset(k + row, down) + column * across)
+            return there
+
+        return self._packed(f, in_place, columns, depth) if self.packs else in_place
+
+    def _packed(self, f: Function, b: Panel, columns: int, depth: Int) -> Panel:
         (down, across), lanes = self.b[-2:], self.lanes
         width = columns + -columns % lanes
         packed = Pointer(f, f.stack(f"[{self.depth * width * self.dtype.itemsize} x i8]"), self.dtype)
 
         def copy_row(k: Int) -> None:
+            row = b(k, 0)
             if self._jumps(self.k, self.b):
-                (b + (k * down + 2 * self.columns)).prefetch(columns)
+                (row + 2 * self.columns).prefetch(columns)
             for j, n in self._vectors(columns).items():
-                (packed + (k * width + j)).store((b + (k * down + j * across)).load(n, across).padded(lanes))
+                (packed + (k * width + j)).store((row + j * across).load(n, across).padded(lanes))
 
         def transpose_square(k: Int, j: Int, n: int) -> None:
-            lines = [(b + (k + (j + min(i, n - 1)) * across)).load(lanes) for i in range(lanes)]
+            lines = [b(k, j + min(i, n - 1)).load(lanes) for i in range(lanes)]
             for i, line in enumerate(transposed(lines)):
                 (packed + ((k + i) * width + j)).store(line)
 
@@ -139,27 +178,27 @@ class OuterProduct(Matmul):
         f.loop(0, squares, lambda s: f.tiles(columns, lanes, lambda j, n: transpose_square(s * lanes, j, n)))
         if not (squares and self.k % lanes == self.depth % lanes == 0):
             f.loop(squares * lanes, depth, copy_row)
-        return packed, (width, 1)
+        return lambda k, j: packed + (k * width + j)
 
-    def tile(
-        self, f: Function, a: Pointer, b: Pointer, strides: Shape, rows: int, columns: int, depth: Int
-    ) -> dict[tuple[int, int], Vector]:
-        real = self._vectors(columns)
+    def tile(self, f: Function, a: list[Pointer], b: Panel, columns: int, depth: Int) -> Sums:
+        real, across = self._vectors(columns), 1 if self.packs else self.b[-1]
         vectors = dict.fromkeys(real, self.lanes) if self.packs else real
-        sums = {
-            (i, j): Variable(constant(f, -0.0, self.dtype, n))
-            for i in range(rows)
-            for j, n in vectors.items()
-        }
+        zeros = {j: constant(f, -0.0, self.dtype, n) for j, n in vectors.items()}
+        sums = {(i, j): Variable(zeros[j]) for i in range(len(a)) for j in vectors}
 
         def step(k: Int) -> None:
-            left, right = a + k * self.a[-1], b + k * strides[0]
-            row = {j: (right + j * strides[1]).load(n, strides[1]) for j, n in vectors.items()}
-            for i in range(rows):
-                element = (left + i * self.a[-2]).load(1)
+            right, along = b(k, 0), k * self.a[-1]
+            if self.streams:
+                (right + 2 * self.columns).prefetch(columns)
+            row = {j: (right + j * across).load(n, across) for j, n in vectors.items()}
+            for i, left in enumerate(a):
+                element = (left + along).load(1)
                 for j, x in row.items():
                     sums[i, j].set(element.shuffle([0] * x.lanes).times_plus(x, sums[i, j].get()))
 
+        # Short runs of many rows are too much for the processor to fetch ahead.
+        for left in a if self.together > 1 and is_folded(self.a[-2]) and self.k <= 64 else ():
+            (left + 2 * self.a[-3]).prefetch(self.k)
         f.loop(0, depth, step)
         return {(i, j): total.get().shuffle(range(real[j])) for (i, j), total in sums.items()}
 
@@ -168,17 +207,19 @@ class OuterProduct(Matmul):
 class DotProduct(Matmul):
     """Both operands must run contiguously along k."""
 
-    def tile(
-        self, f: Function, a: Pointer, b: Pointer, strides: Shape, rows: int, columns: int, depth: Int
-    ) -> dict[tuple[int, int], Vector]:
-        lanes = self.lanes
+    def prepare(self, f: Function, b: Pointer, k: Int, j: Int, columns: int, depth: Int) -> Panel:
+        starts = _lines(b + k * self.b[-2], self.b[-1], j, columns)
+        return lambda row, column: starts[column] + row
+
+    def tile(self, f: Function, a: list[Pointer], b: Panel, columns: int, depth: Int) -> Sums:
+        lanes, rows = self.lanes, len(a)
         sums = {
             at: Variable(constant(f, 0, self.dtype, lanes)) for at in product(range(rows), range(columns))
         }
 
         def step(k: Int, n: int) -> None:
-            left = [(a + k + i * self.a[-2]).load(n).padded(lanes) for i in range(rows)]
-            right = [(b + k + j * strides[1]).load(n).padded(lanes) for j in range(columns)]
+            left = [(row + k).load(n).padded(lanes) for row in a]
+            right = [b(k, j).load(n).padded(lanes) for j in range(columns)]
             for i, j in sorted(sums, key=lambda at: at[rows < columns]):  # hold the shorter side in registers
                 sums[i, j].set(left[i].times_plus(right[j], sums[i, j].get()))
 

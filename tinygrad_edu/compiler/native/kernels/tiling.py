@@ -13,45 +13,32 @@ from ..llvm.machine import Target
 from ..llvm.vectors import DType
 from ..memory import packed_strides
 from .matmul import DotProduct, Matmul, OuterProduct
+from .problem import Folds, Problem, is_folded, swapped, with_folds
 
 L1, L2 = 32 * 1024, 512 * 1024  # bytes of cache that a core can count on
 
 
 class Design(NamedTuple):
     cycles: float
-    kernel: Matmul
-    swapped: bool = False  # the kernel computes Cᵀ = Bᵀ Aᵀ
+    kernel: Matmul | None = None
     copies: tuple[bool, bool] = (False, False)  # its operands must first be copied to run along k
+    swapped: bool = False  # the kernel computes Cᵀ = Bᵀ Aᵀ
+    c: Shape = ()  # the strides of the result
 
 
-class Problem(NamedTuple):
-    batch: Shape
-    m: int
-    n: int
-    k: int
-    a: Shape
-    b: Shape
-    c: Shape
-    dtype: DType
-
-    def transposed(self) -> Problem:
-        return Problem(
-            self.batch, self.n, self.m, self.k, swapped(self.b), swapped(self.a), swapped(self.c), self.dtype
-        )
-
-    def along_k(self, strides: Shape, length: int) -> Shape:
-        """The strides of a (..., length, k) operand after copying, which keeps a broadcast batch small."""
-        return packed_strides((*(n if s else 1 for n, s in zip(self.batch, strides)), length, self.k))
-
-
-def swapped(strides: Shape) -> Shape:
-    """With the last two axes exchanged."""
-    return (*strides[:-2], strides[-1], strides[-2])
+IMPOSSIBLE = Design(math.inf)
 
 
 @functools.lru_cache(1024)
 def design_matmul(
-    shape: Shape, k: int, a: Shape, b: Shape, c: Shape | None, dtype: DType, target: Target
+    shape: Shape,
+    k: int,
+    a: Shape,
+    b: Shape,
+    c: Shape | None,
+    dtype: DType,
+    target: Target,
+    folds: Folds | None,
 ) -> Design:
     """The cheapest kernel for a result of `shape`. With `c` as `None` it also picks the result's strides."""
     *batch, m, n = shape
@@ -59,20 +46,26 @@ def design_matmul(
     # The loops that come next want a long innermost axis, so a narrow result is best stored by columns.
     narrow = n < 2 * target.lanes(dtype) and m > n and not batch
     layouts = [c] if c else [by_columns, by_rows] if narrow else [by_rows, by_columns]
-    designs = []
+    designs = [IMPOSSIBLE]
     for choice, strides in enumerate(layouts):
-        problem = Problem(tuple(batch), m, n, k, a, b, strides, dtype)
-        for turned, seen in ((False, problem), (True, problem.transposed())):
+        plain = Problem(tuple(batch), m, n, k, a, b, strides, dtype)
+        problem = with_folds(plain, folds, target.threads) if folds else plain
+        for turned, seen in enumerate((problem, problem.transposed()) if problem else ()):
             for design in (_outer(seen, target), _dot(seen, target)):
-                designs.append(design._replace(cycles=design.cycles + choice * m * n, swapped=turned))
+                if not (folds and any(design.copies)):
+                    cycles = design.cycles + choice * m * n
+                    designs.append(design._replace(cycles=cycles, swapped=bool(turned), c=strides))
     return min(designs, key=lambda design: design.cycles)
 
 
-def _best_tile(height: int, width: int, fits: Callable[[int, int], bool]) -> tuple[float, int, int]:
+def _best_tile(
+    height: int, width: int, fits: Callable[[int, int], bool], fetch: float = 0
+) -> tuple[float, int, int]:
     """The cycles for one step along k over the whole matrix, and the best rows and columns of registers.
 
     A cycle has room for two multiply-adds and two loads, and a multiply-add takes four cycles to finish.
-    More than eight rows can be more than one set of the cache holds.
+    More than eight rows can be more than one set of the cache holds. If B is far away, each of its
+    registers takes `fetch` cycles to arrive, and only the first row of tiles has work to do meanwhile.
     """
 
     def pieces(length: int, size: int) -> list[tuple[int, int]]:
@@ -80,41 +73,73 @@ def _best_tile(height: int, width: int, fits: Callable[[int, int], bool]) -> tup
 
     def cycles(rows: int, columns: int) -> float:
         tiles = [(i * j, r, c) for i, r in pieces(height, rows) for j, c in pieces(width, columns)]
-        return sum(count * (max(r * c / 2, (r + c) / 2, 4) + (r + c) / 16) for count, r, c in tiles)
+        waiting = width * max(0, fetch - rows / 2)
+        return waiting + sum(n * (max(r * c / 2, (r + c) / 2, 4) + (r + c) / 16) for n, r, c in tiles)
 
     options = product(range(1, min(height, 8) + 1), range(1, min(width, 8) + 1))
     return min((cycles(r, c), r, c) for r, c in options if fits(r, c))
 
 
+def _fetch(p: Problem, lanes: int) -> float:
+    """The cycles for a register of B to arrive from beyond L2. With many rows in A, they hardly matter."""
+    far = p.k * p.n * p.dtype.itemsize > L2 and not any(map(is_folded, p.b))
+    return lanes * p.dtype.itemsize / 20 if far and p.m <= 8 else 0
+
+
 def _outer(p: Problem, target: Target) -> Design:
+    if any(is_folded(strides[-1]) for strides in (p.a, p.b, p.c)):
+        return IMPOSSIBLE
     lanes, size = target.lanes(p.dtype), p.dtype.itemsize
     vectors = -(-p.n // lanes)
-    step, rows, wide = _best_tile(p.m, vectors, lambda r, c: r * c + (c if r > 1 else 1) < target.registers)
+    scattered, transposable = p.b[-1] != 1 and p.n > 1, p.b[-2] == 1 and p.k >= lanes
+    fetch = 0 if scattered else _fetch(p, lanes)
+    step, rows, wide = _best_tile(
+        p.m, vectors, lambda r, c: r * c + (c if r > 1 else 1) < target.registers, fetch
+    )
     columns = min(p.n, wide * lanes)
 
-    scattered, transposable = p.b[-1] != 1 and p.n > 1, p.b[-2] == 1 and p.k >= lanes
-    awkward, spread_out = scattered or p.n % lanes > 0, abs(p.b[-2]) * size * p.k > L1
-    packs = (awkward and p.m > rows) or (spread_out and p.m > 2 * rows) or (scattered and transposable)
+    packs, streams, depth = _reading_b(p, lanes, rows, wide)
     per_element = (0.5 if transposable or abs(p.b[-1]) <= 4 else 1.2) if scattered else 0.15 * packs
-    if not packs and p.k * p.n * size > L2 and p.n > 8 * columns:
-        depth = min(p.k, 8)  # B is read just once, and memory is fastest along its rows
-    else:
-        depth = _even_stretch(p.k, min(2048, 3 * L1 // (wide * lanes * size)) if packs else 2048, lanes)
 
     # Walking down a column of A whose stride is a large power of two uses only a few sets of the cache.
-    copy = p.a[-1] != 0 and p.a[-1] * size % 1024 == 0 and p.k > 32 and p.n > 8 * columns
+    copy = not p.adds and p.a[-1] != 0 and p.a[-1] * size % 1024 == 0 and p.k > 32 and p.n > 8 * columns
     p = p._replace(a=p.along_k(p.a, p.m)) if copy else p
     stores = 1.5 * p.m * (vectors if p.c[-1] == 1 else p.n)
     work = step * p.k + stores + copy * p.m * p.k
     cycles, sharing = _shared(p, (rows, columns, depth), work, per_element * p.k * p.n, target)
     return Design(
-        cycles, OuterProduct(*p, lanes, rows, columns, depth, *sharing, packs), copies=(copy, False)
+        cycles, OuterProduct(*p, lanes, rows, columns, depth, *sharing, packs, streams), copies=(copy, False)
+    )
+
+
+def _reading_b(p: Problem, lanes: int, rows: int, wide: int) -> tuple[bool, bool, int]:
+    """For tiles of `rows` by `wide` registers: an `OuterProduct`'s `packs`, `streams` and `depth`."""
+    size, scattered = p.dtype.itemsize, p.b[-1] != 1 and p.n > 1
+    long = p.k * p.n * size > L2 and p.n > 8 * wide * lanes
+    if is_folded(p.b[-2]):  # windows overlap, so they take less room in the cache than a copy would
+        packs = scattered
+    elif long and 2 < p.m == rows and not scattered:
+        return False, True, _even_stretch(p.k, 256, 1)
+    else:
+        awkward, spread_out = scattered or p.n % lanes > 0, abs(p.b[-2]) * size * p.k > L1
+        transposable = scattered and p.b[-2] == 1 and p.k >= lanes
+        packs = (awkward and p.m > rows) or (spread_out and p.m > 2 * rows) or transposable
+        if long and not packs:
+            return False, False, min(p.k, 8)  # B is read just once, and memory is fastest along its rows
+    return (
+        packs,
+        False,
+        _even_stretch(p.k, min(2048, 3 * L1 // (wide * lanes * size)) if packs else 2048, lanes),
     )
 
 
 def _dot(p: Problem, target: Target) -> Design:
+    if p.adds or is_folded(p.a[-1]) or is_folded(p.b[-2]):
+        return IMPOSSIBLE
     lanes, size = min(target.lanes(p.dtype), 1 << (p.k - 1).bit_length()), p.dtype.itemsize
-    step, rows, columns = _best_tile(p.m, p.n, lambda r, c: r * c + min(r, c) < target.registers)
+    step, rows, columns = _best_tile(
+        p.m, p.n, lambda r, c: r * c + min(r, c) < target.registers, _fetch(p, lanes)
+    )
     work = 1.1 * step * -(-p.k // lanes) + 4 * p.m * p.n
     work *= 1.01 if p.m > p.n else 1  # A is read again for every panel, so it should be the smaller
     if rows * columns <= 4 and p.k >= 8 * lanes:
@@ -154,10 +179,11 @@ def _shared(
         share = min(1, -(-pieces // threads) * unit / length)
         packs = own_blocks * (parts / threads if split == "m" else share)
         # The next kernel splits C along its outermost axis, and fetches what another core wrote.
-        crosses = threads > 1 and split == ("n" if p.c[-2] > p.c[-1] else "m") and min(p.m, p.n) > 1
+        crosses = threads > 1 and split == ("n" if p.adds or p.c[-2] > p.c[-1] else "m") and min(p.m, p.n) > 1
         return matrices * (work * share + packing * packs + crosses * p.m * p.n * size / 16), (
             own_blocks, split, parts, is_tiny,
         )  # fmt: skip
 
-    ways = (way("batch", matrices, 1), way("n", p.n, columns), way("m", p.m, rows))
+    ways = [way("batch", matrices, p.together)]
+    ways += [] if p.adds else [way("n", p.n, columns), way("m", p.m, rows)]
     return min(ways, key=lambda cycles_and_sharing: cycles_and_sharing[0])

@@ -39,5 +39,5 @@ def lower_loop(planner: Planner, node: Node, body: Plan, orders: dict[int, Shape
             row = view.strides[0] * view.dtype.itemsize
             views[port] = view._replace(start=view.start + turns.reverse * (turns.length - 1) * row)
             moves.append((body.slots[port], -row if turns.reverse else row))
-    planner.plan.bodies[len(planner.plan.calls)] = body
     planner.call(Repeat(turns.length, tuple(moves)), *(views[port] for port in body.slots))
+    planner.plan.bodies[len(planner.plan.calls) - 1] = body

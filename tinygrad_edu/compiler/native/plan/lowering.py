@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -15,16 +16,18 @@ from ..kernels.loop import Step, Store
 from ..kernels.loop_order import design_loop
 from ..kernels.others import Callback, Check, Rows
 from ..kernels.substitution import Substitution
-from ..kernels.tiling import design_matmul, swapped
 from ..llvm.primitives import COMBINERS
-from ..memory import CALLBACK, View, in_slot, look_through, packed_strides
+from ..memory import CALLBACK, View, in_slot, look_through, order_of, packed_strides
 from .in_place import is_native, pieces
-from .planner import Planner
+from .planner import LARGE, Planner
+from .products import added_by_its_product, lower_product, windows_in_order
 
 
 def lower(planner: Planner, group: Group, fused: Fused) -> None:
     node = group.nodes[-1]
-    if group.loop is None:
+    if node.op is shapes.overlap_add and is_native(node):
+        _overlap_add(planner, node, fused)
+    elif group.loop is None:
         (_view if node.is_view else _ALONE[node.op] if is_native(node) else _callback)(planner, node)
     elif len(group.nodes) == 1 and node.op is elementwise.astype and node in planner.homes:
         planner.copy(planner.view(node.args[0]), planner.place(node))
@@ -46,10 +49,24 @@ def _loop(planner: Planner, nodes: list[Node], shape: Shape, fused: Fused) -> No
         fixed[-1] = packed_strides(tuple(1 if axis in axes else n for axis, n in enumerate(shape)))
     strides = (*(view.strides for view in inputs), *fixed)
     kernel, order = design_loop(shape, axes, strides, steps, stores, planner.target)
+    if math.prod(shape) >= LARGE and any(abs(own[-1]) > 4 for own in kernel.strides):
+        wanted = order_of(fixed[-1]) if fixed[-1] and not axes else order
+        inputs = [_running_along(planner, view, wanted) for view in inputs]
+        strides = (*(view.strides for view in inputs), *fixed)
+        kernel, order = design_loop(shape, axes, strides, steps, stores, planner.target)
 
     left = [axis for axis in range(len(shape)) if axis not in axes or len(root.shape) == len(shape)]
     root_order = tuple(left.index(axis) for axis in order if axis in left)
     planner.call(kernel, *inputs, *(planner.place(x, root_order if x is root else order) for x in outputs))
+
+
+def _running_along(planner: Planner, view: View, order: Shape) -> View:
+    """`view`, or a copy in `order` if it lies across that. Transposing in registers beats gathering."""
+    if 1 not in view.strides or 0 in (stride for stride, n in zip(view.strides, view.shape) if n > 1):
+        return view
+    own, wanted = view.strides.index(1), next(axis for axis in reversed(order) if view.shape[axis] > 1)
+    across = own != wanted and min(view.shape[own], view.shape[wanted]) >= 8
+    return planner.packed(view, order=order) if across else view
 
 
 def _body(
@@ -80,22 +97,31 @@ def _body(
 
 def _view(planner: Planner, node: Node) -> None:
     x, how = planner.view(node.args[0]), (node.op, node.options, node.shape)
-    seen = look_through(x, *how) or look_through(planner.packed(x), *how)
+    seen = look_through(x, *how) or look_through(
+        planner.packed_when_needed(windows_in_order(planner, node.args[0])), *how
+    )
     assert seen
     planner.views[node] = seen
 
 
-def _put_back(planner: Planner, node: Node) -> None:
+def _scatter(planner: Planner, node: Node) -> None:
+    planner.copy(planner.view(node.args[0]), _undone(indexing.index, node, planner.zeros(node)))
+
+
+def _overlap_add(planner: Planner, node: Node, fused: Fused) -> None:
+    x = planner.view(node.args[0])
+    zeros = planner.zeros(node, tuple(axis for axis in x.order if axis < len(node.shape)))
+    windows = _undone(shapes.windows, node, zeros)
+    if not added_by_its_product(planner, fused, node.args[0], windows):
+        planner.copy(x, windows, elementwise.add)
+
+
+def _undone(view: Op, node: Node, zeros: View) -> View:
     """`scatter` and `overlap_add` each undo a view: so take that view of zeros, and write into it."""
-    x, options = planner.view(node.args[0]), {k: v for k, v in node.options.items() if k != "shape"}
-    if node.op is shapes.overlap_add:
-        undone, combiner = shapes.windows, elementwise.add
-        zeros = planner.zeros(node, tuple(axis for axis in x.order if axis < len(node.shape)))
-    else:
-        undone, combiner, zeros = indexing.index, None, planner.zeros(node)
-    part = look_through(zeros, undone, options, infer(undone, node, **options).shape)
+    options = {k: v for k, v in node.options.items() if k != "shape"}
+    part = look_through(zeros, view, options, infer(view, node, **options).shape)
     assert part
-    planner.copy(x, part, combiner)
+    return part
 
 
 def _add_at(planner: Planner, node: Node) -> None:
@@ -110,25 +136,6 @@ def _concatenate(planner: Planner, node: Node) -> None:
     for arg, piece in pieces(node, out):
         if arg.size and planner.view(arg) != piece:
             planner.copy(planner.view(arg), piece)
-
-
-def _matmul(planner: Planner, node: Node) -> None:
-    def operand(arg: Node) -> View:
-        x = planner.view(arg) if arg.dtype == node.dtype else planner.packed(planner.view(arg), node.dtype)
-        return x.broadcast((*node.shape[:-2], *x.shape[-2:]))
-
-    def along_k(x: View) -> View:
-        batch = (n if stride else 1 for n, stride in zip(x.shape, x.strides[:-2]))
-        return planner.packed(x._replace(shape=(*batch, *x.shape[-2:])))
-
-    a, b = map(operand, node.args)
-    fixed = planner.homes[node].strides if node in planner.homes else None
-    design = design_matmul(node.shape, a.shape[-1], a.strides, b.strides, fixed, node.dtype, planner.target)
-    a, b = (b.mT, a.mT) if design.swapped else (a, b)
-    a, b = along_k(a) if design.copies[0] else a, along_k(b.mT).mT if design.copies[1] else b
-    strides = swapped(design.kernel.c) if design.swapped else design.kernel.c
-    planner.views[node] = planner.place(node)._replace(strides=strides)
-    planner.call(design.kernel, a, b, planner.views[node])
 
 
 def _substitution(planner: Planner, node: Node) -> None:
@@ -161,11 +168,10 @@ def _callback(planner: Planner, node: Node) -> None:
 
 
 _ALONE: dict[Op | None, Callable[[Planner, Node], None]] = {
-    linalg.matmul: _matmul,
     linalg.solve_triangular: _substitution,
+    linalg.matmul: lower_product,
     shapes.concatenate: _concatenate,
-    shapes.overlap_add: _put_back,
-    indexing.scatter: _put_back,
+    indexing.scatter: _scatter,
     take: _rows,
     put: _rows,
     add_rows: _rows,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,8 @@ from ..llvm.machine import Target
 from ..llvm.primitives import NATIVE_DTYPES
 from ..llvm.vectors import UINT8, DType
 from ..memory import FIRST_PORT, Buffer, View, packed_strides, temporary
+
+LARGE = 16_384  # elements; for a smaller array, copies and layouts hardly matter
 
 
 @dataclass
@@ -53,8 +56,12 @@ class Planner:
         self.overwritable = overwritable
         self.plan, self.target, self.views, self.homes = plan, plan.target, inputs, homes
         self._copies: dict[tuple[View, DType, Shape | None], View] = {}
+        self._put_off: dict[Buffer, tuple[View, View]] = {}  # copies, each with its source
 
     def call(self, kernel: Kernel, *views: View) -> None:
+        for view in views if self._put_off else ():
+            if view.buffer in self._put_off:
+                self.copy(*self._put_off.pop(view.buffer))
         self.plan.calls.append(Call(kernel, views))
 
     def view(self, node: Node) -> View:
@@ -105,6 +112,18 @@ class Planner:
         if key not in self._copies:
             self._copies[key] = self.copy(view, temporary(view.shape, key[1], order))
         return self._copies[key]
+
+    def packed_when_needed(self, view: View) -> View:
+        """Like `packed`, but a large copy waits for the first kernel that reads it. There may be none."""
+        key = view, view.dtype, None
+        if math.prod(view.shape) >= LARGE and key not in self._copies:
+            self._copies[key] = copy = temporary(view.shape, view.dtype)
+            self._put_off[copy.buffer] = view, copy
+        return self.packed(view)
+
+    def uncopied(self, view: View) -> View | None:
+        """If `view` lies in a copy that is still put off, its source."""
+        return self._put_off[view.buffer][0] if view.buffer in self._put_off else None
 
 
 def _as_bytes(view: View) -> View:
