@@ -16,6 +16,7 @@ from ...engine.ops.activations import softmax
 from ...engine.promises.logits import squashed_by
 from ..inputs import as_floats, as_indices, as_labels, one_axis
 from .losses import between_0_and_1, reduced, weighted
+from .marks import CROSS_ENTROPY, marked
 
 
 def cross_entropy(
@@ -49,7 +50,8 @@ def cross_entropy(
     axis = _class_axis(logits, dim, axis)
     log_p, classes = logits.log_softmax(axis), logits.shape[axis]
     if target.shape != logits.shape or classes == 1:
-        return _label_loss(log_p, target, weight, ignore_index, reduction, axis, label_smoothing)
+        loss = _label_loss(log_p, target, weight, ignore_index, reduction, axis, label_smoothing)
+        return _marked(loss, logits, target, weight, axis)
     if ignore_index >= 0:
         raise ValueError(
             "ignore_index needs class labels, but these targets have the shape of probabilities."
@@ -59,7 +61,13 @@ def cross_entropy(
         shares = shares * (1 - label_smoothing) + label_smoothing / classes
     if weight is not None:
         shares = shares * _class_weights(weight, log_p, axis)
-    return reduced(-weighted(shares, log_p).sum(axis), reduction)
+    return _marked(reduced(-weighted(shares, log_p).sum(axis), reduction), logits, target, weight, axis)
+
+
+def _marked(loss: Value, logits: Value, target: Array, weight: Any, axis: int) -> Value:
+    if loss.ndim or weight is not None:  # a textbook has no short form for these
+        return loss
+    return marked(CROSS_ENTROPY, loss, logits, target, axis=axis)
 
 
 def nll_loss(

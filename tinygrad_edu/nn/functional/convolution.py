@@ -15,6 +15,7 @@ from ..inputs import as_floats, whole
 from ..lacking import lacks
 from .geometry import Geometry, Ints, Size, check_input, conv_geometry, end_margin, pool_geometry
 from .layers import with_parameters
+from .marks import AVG_POOL, CONVOLUTION, MAX_POOL, TRANSPOSED_CONVOLUTION, marked
 
 # `windows`, without the backward walk's record of which pixels no window covers: that doubles its cost.
 _patches = Op("patches", lambda x, **how: windows(x, **how), *windows.derivatives, composite=True)
@@ -64,7 +65,8 @@ def _convolve(x: Value, weight: Value, biases: list[Value], how: Geometry, group
     y = filters @ _grouped(columns, groups, filters.shape[-1] * groups)
     if biases:
         y = y + _grouped(biases[0], groups, len(weight))
-    return _batch_first(y.reshape(len(weight), *patches.shape[1 : weight.ndim]), x)
+    y = _batch_first(y.reshape(len(weight), *patches.shape[1 : weight.ndim]), x)
+    return marked(CONVOLUTION, y, x, weight, *biases, **_settings(how), groups=groups)
 
 
 def conv_transpose2d(
@@ -96,7 +98,12 @@ def conv_transpose2d(
     patches = columns.reshape(channels, *how.size, 1, *images.shape[1:]).transpose(0, 4, 5, 6, 1, 2, 3)
     y = overlap_add(patches, shape=(channels, *full, images.shape[-1]), **_with_batch(how))
     y = _padded(y, (0, 0, 0, 0), (0, *extra, 0))[:, *kept]
-    return _batch_first(y + biases[0].reshape(channels, 1, 1, 1) if biases else y, x)
+    y = _batch_first(y + biases[0].reshape(channels, 1, 1, 1) if biases else y, x)
+    return marked(TRANSPOSED_CONVOLUTION, y, x, weight, *biases, **_settings(how), groups=groups)
+
+
+def _settings(how: Geometry) -> dict[str, Ints]:
+    return {"stride": how.stride, "dilation": how.dilation, "padding": how.before}
 
 
 def _operands(
@@ -138,7 +145,7 @@ def max_pool1d(
     x: Any, kernel_size: Size, stride: Size | None = None, padding: Size = 0, dilation: Size = 1
 ) -> Value:
     """The largest element of each window: `max_pool2d` on one axis."""
-    return _pooling_windows(x, pool_geometry(1, kernel_size, stride, padding, dilation), -np.inf).max(-1)
+    return _pool(MAX_POOL, x, pool_geometry(1, kernel_size, stride, padding, dilation))
 
 
 @lacks("ceil_mode", "return_indices")
@@ -146,26 +153,30 @@ def max_pool2d(
     x: Any, kernel_size: Size, stride: Size | None = None, padding: Size = 0, dilation: Size = 1
 ) -> Value:
     """The largest element of each window. Ties share the gradient; PyTorch gives it all to the first."""
-    return _pooling_windows(x, pool_geometry(2, kernel_size, stride, padding, dilation), -np.inf).max(
-        (-2, -1)
-    )
+    return _pool(MAX_POOL, x, pool_geometry(2, kernel_size, stride, padding, dilation))
 
 
 @lacks("ceil_mode", "count_include_pad")
 def avg_pool1d(x: Any, kernel_size: Size, stride: Size | None = None, padding: Size = 0) -> Value:
     """The mean of each window: `avg_pool2d` on one axis."""
-    return _pooling_windows(x, pool_geometry(1, kernel_size, stride, padding, 1), 0).mean(-1)
+    return _pool(AVG_POOL, x, pool_geometry(1, kernel_size, stride, padding, 1))
 
 
 @lacks("ceil_mode", "count_include_pad", "divisor_override")
 def avg_pool2d(x: Any, kernel_size: Size, stride: Size | None = None, padding: Size = 0) -> Value:
     """The mean of each window, counting the padding's zeros."""
-    return _pooling_windows(x, pool_geometry(2, kernel_size, stride, padding, 1), 0).mean((-2, -1))
+    return _pool(AVG_POOL, x, pool_geometry(2, kernel_size, stride, padding, 1))
 
 
-def _pooling_windows(x: Any, how: Geometry, border: float) -> Value:
+def _pool(kind: Op, x: Any, how: Geometry) -> Value:
+    x, within = as_floats(x), tuple(range(-len(how.size), 0))
+    patches = _pooling_windows(x, how, -np.inf if kind is MAX_POOL else 0)
+    return marked(kind, patches.max(within) if kind is MAX_POOL else patches.mean(within), x)
+
+
+def _pooling_windows(x: Value, how: Geometry, border: float) -> Value:
     """(..., H, W) → (..., H', W', kh, kw), with `border` as the padding."""
-    x, axes = as_floats(x), len(how.size)
+    axes = len(how.size)
     check_input(x, axes, None, how)
     if any(how.before):
         frame = np.pad(np.zeros(x.shape[-axes:]), list(zip(how.before, how.after)), constant_values=border)
