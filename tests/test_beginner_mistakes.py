@@ -86,7 +86,6 @@ MISTAKES = {
     # Lists, and plain Python
     "Value([s, s])": "tg.stack",
     "np.mean([s, s])": "tg.stack",
-    "tg.draw([s, s])": "tg.stack",
     "nn.Sequential([model])": "Sequential(*layers)",
     "math.exp(s)": "np.exp(v)",
     "s ^ 2": "x ** 2",

@@ -1,8 +1,15 @@
 """Reading a rendered drawing back, so that tests check what a reader would see."""
 
+import json
+import re
 from xml.etree import ElementTree
 
 SVG = "{http://www.w3.org/2000/svg}"
+
+
+def data_of(page):
+    """What a page's script is given."""
+    return json.loads(re.search(r'application/json">(.*?)</script>', page, re.DOTALL)[1])
 
 
 def _groups(drawing, kind):

@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 import tinygrad_edu as tg
 from tests.viz import pictures
 from tinygrad_edu import Value, nn
+from tinygrad_edu.viz import views
 from tinygrad_edu.viz.boxes import Graph
+from tinygrad_edu.viz.computation import Computation
 from tinygrad_edu.viz.folding import fold
 from tinygrad_edu.viz.repeats import roll
 
@@ -116,10 +118,11 @@ def tangle(rng, size):
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_any_graph_fits_with_every_op_and_edge_accounted_for(seed, capfd):
+def test_any_graph_fits_with_every_op_and_edge_accounted_for(seed, capfd, monkeypatch):
+    monkeypatch.setattr(views, "MOST_INSIDES", 4)
     rng = random.Random(seed)
     loss, max_nodes = tangle(rng, rng.choice([5, 20, 200])), rng.choice([5, 12, 50])
-    graph = Graph(loss)
+    graph = Graph(Computation([loss]))
     picture = fold(graph, max_nodes, set())
     assert len(picture.boxes) <= max_nodes
     assert sorted(id(x) for box in picture.boxes if not box.is_leaf for x in box.values) == sorted(
@@ -130,5 +133,6 @@ def test_any_graph_fits_with_every_op_and_edge_accounted_for(seed, capfd):
         for x in node.inputs:
             if x.op and picture.box_of[x] is not picture.box_of[node]:
                 assert (picture.box_of[x], picture.box_of[node]) in joined
-    assert tg.draw(loss, max_nodes=max_nodes).stepper().page.count('class="node"') == len(picture.boxes)
+    whole = pictures.data_of(tg.draw(loss, max_nodes=max_nodes).stepper().page)["views"][0]
+    assert whole["svg"].count('class="node"') == len(picture.boxes)
     assert capfd.readouterr().err == ""

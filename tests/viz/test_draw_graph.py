@@ -1,8 +1,6 @@
 """What a drawing of a Value shows, and how it is saved."""
 
-import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -19,7 +17,7 @@ from tests.viz import pictures
 from tinygrad_edu import Value, nn, optim
 from tinygrad_edu.nn import functional as F
 from tinygrad_edu.viz.render import render
-from tinygrad_edu.viz.style import printable
+from tinygrad_edu.viz.style import NEGATIVE, POSITIVE, printable
 
 
 def product():
@@ -74,9 +72,79 @@ def test_tensors_modules_and_parameter_names():
     model = nn.MLP(2, [3, 1], activation="tanh")
     model[0].weight.data = [[-1, 0], [0, 0], [0, 2]]
     drawing = tg.draw(F.mse_loss(model(np.ones((5, 2))), np.ones(5)))
-    assert pictures.boxes(drawing)["0.weight"] == ["shape (3, 2)", "value", "−1 … 2", "grad", "not yet"]
+    assert pictures.boxes(drawing)["0.weight"] == [
+        "shape (3, 2)",
+        "value",
+        "−1",
+        "0",
+        "0",
+        "0",
+        "0",
+        "2",
+        "grad",
+        "not yet",
+    ]
     assert pictures.frames(drawing) == ["0: Linear", "1: Tanh", "2: Linear"]
     assert "1 − tanh(v1)²" in [caption for *_, caption in pictures.arrows(drawing)]
+
+
+def test_a_small_tensor_shows_its_gradient_and_a_large_one_a_heat_map():
+    b, w = Value([1.0, 2.0, 3.0, 4.0], label="b"), Value(np.repeat([[-1.0], [1.0]], 20, axis=1), label="W")
+    loss = (b * b).sum() + w.sum()
+    loss.backward()
+    drawing = tg.draw(loss)
+    assert pictures.boxes(drawing)["b"][1:] == ["value", "1", "2", "3", "4", "grad", "2", "4", "6", "8"]
+    assert pictures.boxes(drawing)["W"][1:] == ["value", "−1 … 1", "grad", "all 1"]
+    fills = [patch.get("fill") for patch in pictures.box(drawing, "W").iter(f"{pictures.SVG}polygon")]
+    assert [fill for fill in fills if fill in (NEGATIVE, POSITIVE)] == [NEGATIVE] * 14 + [POSITIVE] * 42
+
+
+@pytest.mark.parametrize(
+    ("make", "title"),
+    [
+        (lambda x: x * x, "x·x"),
+        (lambda x: x / x, "x/x"),
+        (lambda x: x * 1, "x·1"),
+        (lambda x: x - x, "x − x"),
+        (lambda x: 0 + x, "0 + x"),
+        (lambda x: x**1, "x¹"),
+        (lambda x: x * -1000.4, "x·(−1000.4)"),
+        (lambda x: tg.where(x > 0, x, 0), "(x if c1 else 0)"),
+    ],
+)
+def test_a_box_is_titled_with_the_op_that_ran(make, title):
+    assert f"L = {title}" in pictures.boxes(tg.draw(make(Value(2.0, label="x"))))
+
+
+def test_numbers_that_cancel_keep_their_digits():
+    a = Value(np.pi, label="a")
+    boxes = pictures.boxes(tg.draw(a * 1000.4 - a * 1000.1))
+    left, right, result = (
+        float(boxes[title][1]) for title in ("v1 = a·1000.4", "v2 = a·1000.1", "L = v1 − v2")
+    )
+    assert left - right == pytest.approx(result, rel=2e-3)
+
+
+def test_values_that_share_a_label_are_told_apart_and_operands_stay_in_order():
+    assert set(pictures.boxes(tg.draw(Value(1, label="w") / Value(2, label="w")))) == {
+        "w",
+        "w#2",
+        "L = w/w#2",
+    }
+    quotient = Value(1, label="אב") / Value(2, label="عدد")
+    assert "L = \u200eאב\u200e/\u200eعدد\u200e" in pictures.boxes(tg.draw(quotient))
+    assert printable("a\u202eb") == "a\\u202eb"  # an override would turn round all that follows
+
+
+def test_a_tensor_output_and_several_outputs_are_differentiated_as_their_sum():
+    x = Value([[1.0, 2.0]], label="x")
+    h = x @ Value(np.eye(2), label="W")
+    drawing = tg.draw((h, h.sum()))
+    assert {"out1 = x @ W", "out2 = sum(out1)"} <= set(pictures.boxes(drawing))
+    assert "∂L/∂x = [[2, 2]]" in pictures.data_of(drawing.stepper().page)["views"][0]["frames"][-1]["lines"]
+    for text in (tg.draw(h).source, str(pictures.data_of(tg.draw(h).stepper().page))):
+        assert "∂L/∂out" in text and "@ ∂out" not in text and "(∂out/∂out)" not in text
+    assert set(pictures.boxes(tg.draw([x, Value(1.0, label="y")]))) == {"x", "y"}
 
 
 def test_each_kind_of_node_has_its_own_outline():
@@ -117,7 +185,21 @@ def test_odd_graphs_draw_and_step(make, tmp_path, capfd):
     assert capfd.readouterr().err == ""
 
 
-AWKWARD = ["a->b", "{c}", "d:e", "<b>", "a|b", 'say "x"', "end\\", "损失", "\\N\\G\\n", "&amp;", "]", "a  b"]
+AWKWARD = [
+    "a->b",
+    "{c}",
+    "d:e",
+    "<b>",
+    "a|b",
+    'say "x"',
+    "end\\",
+    "损失",
+    "\\N\\G\\n",
+    "&amp;",
+    "]",
+    "a  b",
+    "<!--",
+]
 AWKWARD += ["</script>", "{{svg}}", "two\nlines", "\x00", "&#65;", "'", "-->", "\\\\"]
 PIECES = st.sampled_from(AWKWARD) | st.text(max_size=4)
 
@@ -135,12 +217,13 @@ def test_any_label_is_shown_as_typed(label):
     holder.parts = {label: nn.Tanh()}
     drawing = tg.draw(holder(Value(0.5, label=label)))
     lines = [line.replace("\xa0", " ").strip(" ") for line in printable(label).split("\n")]
-    assert pictures.words(pictures.nodes(drawing)["n0"])[:-4] == lines
+    assert [
+        line.replace("\u200e", "").strip(" ") for line in pictures.words(pictures.nodes(drawing)["n0"])[:-4]
+    ] == [line.replace("\u200e", "").strip(" ") for line in lines]
 
     page = drawing.stepper().page
     assert page.count("</script>") == 2
-    script = json.loads(re.search(r'application/json">(.*?)</script>', page, re.DOTALL)[1])
-    assert printable(label) in script[1]["title"]
+    assert printable(label) in pictures.data_of(page)["views"][0]["frames"][1]["title"]
 
 
 @pytest.mark.skipif(not shutil.which("pdftotext"), reason="needs pdftotext")
@@ -184,7 +267,8 @@ def test_every_format_without_a_dot_program_silently_and_repeatably(tmp_path):
 def test_changes_to_the_graph_are_saved(tmp_path):
     drawing = tg.draw(product()[-1])
     drawing.graph.node("note", "Figure 1")
-    assert "Figure 1" in drawing.save(str(tmp_path / "x.SVG")).read_text("utf-8")
+    for name in ("x.SVG", "x.html"):
+        assert "Figure 1" in drawing.save(str(tmp_path / name)).read_text("utf-8")
 
 
 def test_bad_paths_and_arguments_say_what_to_do(tmp_path):
@@ -195,8 +279,8 @@ def test_bad_paths_and_arguments_say_what_to_do(tmp_path):
     with pytest.raises(FileNotFoundError, match=r"no folder .*missing"):
         tg.draw(loss).save(tmp_path / "missing" / "x.svg")
     assert not list(tmp_path.iterdir())
-    with pytest.raises(TypeError, match=r"tg\.stack"):
-        tg.draw([loss, loss])
+    with pytest.raises(TypeError, match=r"not float"):
+        tg.draw([loss, loss.item()])
     with pytest.raises(TypeError, match=r"\.save\(path\)"):
         tg.draw(loss, "x.svg")
     with pytest.raises(ValueError, match="from 5 to"):

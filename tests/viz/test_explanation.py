@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import tinygrad_edu as tg
+from tests.viz import pictures
 from tinygrad_edu import Value, nn
 from tinygrad_edu.nn import functional as F
 
@@ -35,7 +36,7 @@ def test_the_coronavirus_derivation():
 def test_long_sums_between_labels_add_no_waypoints():
     weights = [Value(i / 100) for i in range(50)]
     h = labelled(sum(w * (i + 2) / 900 for i, w in enumerate(weights)).tanh(), "h")
-    assert str(tg.explain(h**2, wrt=weights[0])).startswith("∂L/∂w = ∂L/∂h · ∂h/∂w\n")
+    assert str(tg.explain(h**2, wrt=weights[0])).startswith("∂L/∂p1 = ∂L/∂h · ∂h/∂p1\n")
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -78,8 +79,25 @@ def test_tensors_show_formulas_and_shapes():
     w, b = Value(np.ones((3, 2)), label="W"), Value(np.ones(2), label="b")
     z = labelled(Value(np.ones((4, 3)), label="X", requires_grad=False) @ w, "z")
     loss = labelled(z + b, "s").tanh().mean()
-    assert "= Xᵀ @ (∂L/∂z)   (shape (3, 2))" in str(tg.explain(loss, w))
-    assert "= sum(∂L/∂s, axis=0)   (shape (2,))" in str(tg.explain(loss, b))
+    assert re.search(r"= Xᵀ @ \(∂L/∂z\) = \[\[0.00067\d*, .*\(shape \(3, 2\)\)", str(tg.explain(loss, w)))
+    assert re.search(r"= sum\(∂L/∂s, axis=0\) = \[0.00067\d*, 0.00067\d*\]", str(tg.explain(loss, b)))
+
+
+def test_a_value_off_the_way_goes_by_its_label_and_a_node_by_its_name_in_the_drawing():
+    q, k = Value(np.eye(2), label="Q"), Value(np.ones((2, 2)), label="K")
+    loss = (q @ k.T * k.exp()).softmax().max()
+    text = str(tg.explain(loss, q))
+    assert "(∂L/∂v2) @ K =" in text and "v2 = Q @ Kᵀ" in text and "v3 = exp(K)" in text
+    assert {"v2 = Q @ v1", "v3 = exp(K)", "v4 = v2·v3"} <= set(pictures.boxes(tg.draw(loss)))
+    assert "v4 = v2·v3" in text and "an array" not in text
+
+
+def test_terms_that_cancel_are_written_with_enough_digits():
+    a = Value(1.0)
+    first, second = re.findall(
+        r"= 1 · ([\d.]+)\n +\+ \(−1\) · ([\d.]+)", str(tg.explain(a * (1e5 + np.pi) - a * 1e5, a))
+    )[0]
+    assert float(first) - float(second) == pytest.approx(np.pi, rel=1e-5)
 
 
 def test_every_parameter_of_a_network_is_explained():

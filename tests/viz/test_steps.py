@@ -15,8 +15,8 @@ def test_a_node_used_twice_has_its_turn_after_both_uses():
     flows = [(f.index, f.input is x, f.formula, f.local, f.contribution) for f in steps[2].flows]
     assert flows == [(0, True, "x", 2, 18), (1, True, "x", 2, 18)]
     assert str(steps[2]).split("\n")[:2] == [
-        "h = x² = 4, with ∂L/∂h = 9",
-        "    ∂h/∂x = x = 2, so x receives 9 · 2 = 18",
+        "h = x·x = 4, with ∂L/∂h = 9",
+        "    ∂h/∂x (as the left operand) = x = 2, so x receives 9 · 2 = 18",
     ]
     assert x.grad == h.grad == 0
 

@@ -13,8 +13,10 @@ from ..engine import Op, Value
 from . import style
 from .boxes import Box, Graph
 from .captions import Captions, span
+from .computation import Computation
 from .folding import fold_modules
 from .graph import FOLDED, LOOKS, add_arrows, add_boxes, frame
+from .names import Names
 from .probe import Run
 from .style import GREY, cell, counted, table, text
 
@@ -30,8 +32,9 @@ def of_run(
 ) -> tuple[graphviz.Digraph, list[str]]:
     """The blocks that an input passed through, joined as its data flowed: skip connections show."""
     root = seen.outputs[0] if len(seen.outputs) == 1 else _outputs(*seen.outputs)
-    picture = fold_modules(Graph(root), max_nodes, expanded)
-    captions = Captions(picture)
+    computation = Computation([root])
+    picture = fold_modules(Graph(computation), max_nodes, expanded)
+    captions = Captions(picture, Names(computation))
     indices = {x.shape for x in seen.inputs if isinstance(x, np.ndarray)}
 
     def is_drawn(box: Box) -> bool:

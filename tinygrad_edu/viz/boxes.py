@@ -2,82 +2,62 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from itertools import takewhile
+from typing import Literal
 
-from ..engine import Array, Value, ancestors, node_of
-from ..engine.ops.elementwise import require
+from ..engine import Value, node_of
+from .computation import Call, Computation, inputs_of, is_number, passes_gradient
 
-Call = Any  # one call of a module, with `.module` and `.parent`; `None` stands for outside every module
 Kind = Literal["op", "module", "stretch", "input", "parameter", "constant"]
 FEW = 4  # up to so many named leaves keep a box each
 
 
 class Graph:
-    """All that lies behind `root`, with the names that its modules give."""
+    """A computation, or only its `ops`: the inside of a fold, where whatever comes in counts as a leaf."""
 
-    def __init__(self, root: Value) -> None:
-        self.root = root
-        self.ops = [node for node in reversed(ancestors(root)) if node.op]  # in the order they ran
-        self.leaves: dict[Value, list[tuple[Value, int]]] = {} if self.ops else {root: []}  # with their uses
+    def __init__(self, computation: Computation, ops: list[Value] | None = None) -> None:
+        self.computation, self.is_whole = computation, ops is None
+        self.data, self.parameter_names = computation.data, computation.parameter_names
+        self.module_names = computation.module_names
+        self.ops, self.roots = computation.ops if ops is None else ops, computation.roots
+        own = set(self.ops)
+        self.leaves: dict[Value, list[tuple[Value, int]]] = {}  # with their uses
         for node in self.ops:
-            for index, x in enumerate(inputs_of(node)):
-                if x.op is None or not x.requires_grad:
+            for index, x in inputs_of(node):
+                if x not in own:
                     self.leaves.setdefault(x, []).append((node, index))
+        self.paths, self.around = computation.paths, list[Call]()  # `around`: the calls that all ops lie in
+        if ops is None:
+            self.leaves |= {root: [] for root in self.roots if root not in own and root not in self.leaves}
+            return
+        uses, roots = computation.uses, set(self.roots)
+        self.roots = [x for x in ops if x in roots or any(user not in own for user, _ in uses[x])]
+        paths = {key: computation.paths[key] for key in {id(node_of(op).scope): None for op in ops}}
+        self.around = shared_calls(paths.values())
+        self.paths = {key: path[len(self.around) :] for key, path in paths.items()}
 
-        self.paths: dict[int, tuple[Call, ...]] = {id(None): ()}  # by a call's id: from the outermost to it
-        for node in self.ops:
-            if id(node_of(node).scope) not in self.paths:
-                self.paths[id(node_of(node).scope)] = _path_to(node_of(node).scope)
-        self.modules: dict[int, Any] = {}  # by id, as are their names
-        self.module_names: dict[int, str] = {}
-        self.parameter_names: dict[Value, str] = {}
-        for path in self.paths.values():
-            for call in path:
-                if id(call.module) not in self.module_names:
-                    for name, module in call.module.named_modules():
-                        self.modules[id(module)] = module
-                        self.module_names.setdefault(id(module), name)
-                    for name, parameter in call.module.named_parameters():
-                        self.parameter_names.setdefault(parameter, name)
+    def path(self, op: Value) -> tuple[Call, ...]:
+        """The module calls that `op` ran in, from the outermost."""
+        return self.paths[id(node_of(op).scope)]
 
-    def data(self, value: Value) -> Array:
-        """The numbers that `value` held in the forward pass, even if an optimizer has stepped since."""
-        if value.op:
-            return node_of(value).saved[0]
-        uses = self.leaves[value]
-        return node_of(uses[0][0]).saved[uses[0][1] + 1] if uses else value.frozen()
-
-    def name(self, value: Value) -> str | None:
-        """The label of `value`, or else its name as a parameter."""
-        return self.parameter_names.get(value) if value.label is None else str(value.label)
+    def is_named(self, value: Value) -> bool:
+        """Whether `value` has a label, or a name as a parameter."""
+        return bool(value.label) or value in self.parameter_names
 
     def kind(self, leaf: Value) -> Kind:
         return "parameter" if leaf in self.parameter_names else "input" if leaf.requires_grad else "constant"
 
 
-def inputs_of(node: Value) -> tuple[Value, ...]:
-    """The inputs worth drawing: a check on the data is shown without its evidence."""
-    return node.inputs[:1] if node.op is require else node.inputs
-
-
-def is_number(value: Value) -> bool:
-    """Whether `value` is just a number in a formula, as the 2 of `2 * x` is."""
-    return not (value.requires_grad or value.label) and value.size == 1
+def shared_calls(paths: Iterable[tuple[Call, ...]]) -> list[Call]:
+    """The calls that all of `paths` begin with."""
+    return [calls[0] for calls in takewhile(lambda calls: all(x is calls[0] for x in calls), zip(*paths))]
 
 
 def _is_first(node: Value) -> bool:
     """Whether `node` is made from leaves alone, so that a constant among them is likely to be data."""
-    return not any(x.op for x in node.inputs)
-
-
-def _path_to(call: Call) -> tuple[Call, ...]:
-    path = []
-    while call is not None:
-        path.append(call)
-        call = call.parent
-    return tuple(reversed(path))
+    return not any(x.op for _, x in inputs_of(node))
 
 
 @dataclass(eq=False)
@@ -89,6 +69,16 @@ class Box:
     parameters: list[Value] = field(default_factory=list)  # those folded into it
     outputs: dict[Value, None] = field(default_factory=dict)  # its Values that other boxes use, in order
     number: int = 0  # its place in the forward pass
+
+    @property
+    def id(self) -> str:
+        """What DOT and the page call it."""
+        return f"n{self.number}"
+
+    @property
+    def is_fold(self) -> bool:
+        """Whether there are ops inside it to look at."""
+        return not (self.is_single or self.is_leaf)
 
     @property
     def is_leaf(self) -> bool:
@@ -143,9 +133,12 @@ class Picture:
         self.boxes = leaves + boxes
         for number, box in enumerate(self.boxes):
             box.number = number
-        self.output = self.box_of[graph.root]
+        roots = [root for root in graph.roots if root in self.box_of]
+        self.outputs = list(dict.fromkeys(self.box_of[root] for root in roots))
         self._arrows: dict[Hashable, Arrow] = {}
         self._connect()
+        for root in roots:
+            self.box_of[root].outputs[root] = None
         self.arrows = list(self._arrows.values())
 
     def arrow(self, node: Value, index: int) -> Arrow | None:
@@ -160,23 +153,21 @@ class Picture:
 
     def _connect(self) -> None:
         for node in self.graph.ops:
-            for index, x in enumerate(inputs_of(node)):
+            for index, x in inputs_of(node):
                 tail, head, _ = key = self._key(node, index)
                 if tail is None or (tail is head and not self._crosses_turns(head, x, node)):
                     continue
                 if (arrow := self._arrows.get(key)) is None:
                     arrow = self._arrows[key] = Arrow(tail, head, node, index)
                 arrow.count += 1
-                arrow.carries_gradient |= x.requires_grad and bool(node.op.derivative(index))  # type: ignore[union-attr]
+                arrow.carries_gradient |= passes_gradient(node, index)
                 tail.outputs[x] = None
-        self.output.outputs[self.graph.root] = None
 
     def _crosses_turns(self, box: Box, x: Value, node: Value) -> bool:
         """Whether an edge within `box` leads from one of its repeats to another."""
         if box.kind != "module":
             return box.kind == "op"
-        paths, depth = self.graph.paths, len(box.inside)
-        return paths[id(node_of(x).scope)][depth] is not paths[id(node_of(node).scope)][depth]
+        return self.graph.path(x)[len(box.inside)] is not self.graph.path(node)[len(box.inside)]
 
     def _leaf_boxes(self, squeeze: int) -> list[Box]:
         graph, box_of = self.graph, self.box_of
@@ -209,7 +200,7 @@ class Picture:
     def _needs_a_name(self, leaf: Value) -> bool:
         """Whether `leaf` has a name, or a formula in the picture will speak of it."""
         uses = self.graph.leaves[leaf]
-        return bool(self.graph.name(leaf)) or all(self.box_of[node].is_single for node, _ in uses)
+        return self.graph.is_named(leaf) or all(self.box_of[node].is_single for node, _ in uses)
 
     def _hides(self, constant: Value, node: Value) -> bool:
         """Whether the box of `node` takes in its input `constant`, as a module does its own settings."""
@@ -222,9 +213,4 @@ class Picture:
         is_data = any(map(_is_first, users.values())) and (len(leaves) > 1 or not is_number(leaves[0]))
         if kind == "input" or (kind == "constant" and is_data):
             return ()
-        shared = []
-        for calls in zip(*(user.inside for user in users)):
-            if any(call is not calls[0] for call in calls):
-                break
-            shared.append(calls[0])
-        return tuple(shared)
+        return tuple(shared_calls(user.inside for user in users))

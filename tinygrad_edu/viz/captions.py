@@ -2,57 +2,53 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
+from contextlib import suppress
 from itertools import takewhile
 
-from ..engine import Array, Value
-from .boxes import Arrow, Box, Call, Picture, inputs_of, is_number
-from .formulas import Names, forward_formula
+from ..engine import Array, Value, node_of
+from ..nn.functional.marks import MARKS
+from . import notation as write
+from .boxes import Arrow, Box, Picture
+from .computation import Call, inputs_of, is_number
+from .formulas import forward_formula
+from .names import Names
 from .notation import Term
-from .notation import name as variable
 from .steps import Flow, Step
 from .style import counted, layer_name, number, titled
 
 LONGEST_FORMULA = 30  # characters; a longer one is left to the stepper
-_OWN_NAME = re.compile(r".*\.(\D[^.]*(\.\d+)*)$")  # the last part that is no index, and the indices after it
 
 
 class _ShortNames(Names):
     """Within its module's frame, "layers.0.weight" can be just "weight"."""
 
     def __init__(self, names: Names, short: dict[Value, str]) -> None:
-        self.root, self._names, self._short = names.root, names, short
+        self.loss, self._names, self._short = names.loss, names, short
 
     def __call__(self, value: Value) -> Term:
-        return variable(self._short[value]) if value in self._short else self._names(value)
+        return write.name(self._short[value]) if value in self._short else self._names(value)
 
 
 class Captions:
-    def __init__(self, picture: Picture) -> None:
-        self.picture, self.graph = picture, picture.graph
-        root = self.graph.root
-        # A box that stands for one result gives it a name, for the formulas in other boxes to use.
+    def __init__(self, picture: Picture, names: Names) -> None:
+        self.picture, self.graph, self.names = picture, picture.graph, names
+        # A box that stands for one result goes by its name, which the formulas in other boxes can use.
         self.results = {box: box.shown[0] for box in picture.boxes if len(box.shown) == 1}
-        self.names = Names([root, *reversed(self.results.values())])
-        if root.size != 1 and not root.label:
-            self.names.give(root, "out")
-        for value in self.results.values():
-            if value not in self.names and (name := self.graph.name(value)):
-                self.names.give(value, name)
-            elif not is_number(value):
-                self.names(value)
-        framed = [value for box, value in self.results.items() if box.kind == "parameter" and box.inside]
-        short = {p: _OWN_NAME.sub(r"\1", self.graph.parameter_names[p]) for p in framed if not p.label}
-        self.short_names = _ShortNames(self.names, short)
+        self._visible = set(self.results.values())
+        short = {}
+        for box, value in self.results.items():
+            if box.kind == "parameter" and not value.label and (calls := [*self.graph.around, *box.inside]):
+                short[value] = names(value).text.removeprefix(
+                    self.graph.module_names[id(calls[-1].module)] + "."
+                )
+        self.short_names = _ShortNames(names, short)
 
     def name(self, box: Box) -> str:
         """The shortest way to speak of `box`."""
         if box not in self.results:
             return self.group_title(box)
         value = self.results[box]
-        if name := self.graph.name(value):
-            return name
         return self.names(value).text if value in self.names else number(self.graph.data(value).item())
 
     def title(self, box: Box) -> str:
@@ -67,9 +63,33 @@ class Captions:
     def formula(self, box: Box, names: Names) -> str | None:
         """How a single Value was made, if each of its inputs can be found in the picture."""
         node = box.values[0]
-        if box.is_single and all(x in self.names or is_number(x) for x in inputs_of(node)):
+        if box.is_single and all(x in self._visible or is_number(x) for _, x in inputs_of(node)):
             return forward_formula(node, names).text
         return None
+
+    def digits(self, node: Value) -> int:
+        """How many digits the inputs of `node` need, for its result to follow from them as written."""
+        op, _, (_, *inputs), options, _ = node_of(node)
+        if op.kind == "elementwise" and len(inputs) > 1 and node.size == 1:
+            with suppress(Exception):  # a user's op may want other shapes or dtypes
+                return write.digits_for(
+                    [x.item() for x in inputs], lambda *xs: op.forward(*xs, **options), least=4
+                )
+        return 4
+
+    def worked(self, box: Box) -> str:
+        """How a scalar was computed, with numbers in place of the names."""
+        node = box.values[0]
+        inputs = [x for _, x in inputs_of(node)]
+        if (
+            not box.is_single
+            or node.op in MARKS
+            or len(inputs) > 6
+            or any(x.size != 1 for x in (node, *inputs))
+        ):
+            return ""
+        count = self.digits(node)
+        return forward_formula(node, lambda x: write.numeral(self.graph.data(x).item(), count)).text
 
     def details(self, box: Box) -> list[str]:
         """The small print under the title."""
@@ -80,7 +100,7 @@ class Captions:
             commonest = Counter(node.op.name for node in box.values if node.op).most_common(3)
             lines.append("mostly " + ", ".join(name for name, _ in commonest))
         if box not in self.results:
-            lines.append(span([name for value in box.shown if (name := self.graph.name(value))]))
+            lines.append(span([self.names(x).text for x in box.shown if self.graph.is_named(x)]))
         elif self.results[box].label:
             lines.append(self.graph.parameter_names.get(self.results[box], ""))
         if box.parameters:
@@ -108,7 +128,7 @@ class Captions:
             and arrow.head.is_single
             and arrow.tail in self.results
         ):
-            return Step(arrow.node, grad, [(arrow.index, contribution)], lambda: names).flows[0]
+            return Step(arrow.node, grad, {arrow.index: contribution}, lambda: names).flows[0]
         return None
 
     def edge(self, arrow: Arrow) -> str:

@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
-from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 
 from .. import nn
 from ..engine import Value, peek
+from ..engine.tree import leaves
 from ..nn.roles import check_model
 from . import blocks, network, probe
 from .boxes import Graph
 from .captions import Captions
+from .computation import Computation
 from .drawing import Drawing
 from .folding import fold
-from .frames import frames
 from .graph import to_dot
+from .names import Names
 
 FEWEST_NODES, MOST_NODES = 5, 1000
 DEEPEST_NETWORK = 8  # dense layers; more are drawn as blocks
@@ -28,13 +29,13 @@ Expand = str | nn.Module | Iterable[str | nn.Module]
 
 @np.errstate(all="ignore")
 def draw(
-    subject: Value | nn.Module,
+    subject: Value | Sequence[Value] | nn.Module,
     *inputs: Any,
     max_nodes: int = 50,
     expand: Expand = (),
     direction: Literal["LR", "TB"] | None = None,
 ) -> Drawing:
-    """Draw the graph behind a Value, or a model.
+    """Draw the graph behind a Value or several, or a model.
 
         draw(loss).save("graph.svg")        # values, gradients and local derivatives
         draw(model, x).save("model.png")    # with an input: activations, or shapes
@@ -59,18 +60,29 @@ def draw(
         return _draw_model(subject, inputs, int(max_nodes), expand, direction or "TB")
     if isinstance(subject, type):
         check_model(subject)
-    if not isinstance(subject, Value):
-        hint = "Join several Values with tg.stack([...])." if isinstance(subject, list | tuple) else ""
-        hint = hint or "Pass the Value itself, without .item(), .data or .backward()."
-        hint = "To draw what a function computes, call it: draw(f(x))." if callable(subject) else hint
-        raise TypeError(f"draw takes a Value or an nn.Module, not {type(subject).__name__}. {hint}".strip())
+    roots = leaves(subject)
+    if not roots or not all(isinstance(root, Value) for root in roots):
+        odd = next((x for x in roots if not isinstance(x, Value)), subject)
+        hint = "Pass the Value itself, without .item(), .data or .backward()."
+        hint = "To draw what a function computes, call it: draw(f(x))." if callable(odd) else hint
+        raise TypeError(f"draw takes a Value, several, or an nn.Module, not {type(odd).__name__}. {hint}")
     if inputs:
-        raise TypeError("Only a model takes an input. For a file, write draw(value).save(path).")
+        raise TypeError(
+            "Only a model takes an input. For two Values, write draw((a, b)), "
+            "and for a file, draw(value).save(path)."
+        )
 
-    graph = Graph(subject)
-    modules = [(graph.module_names[key], module) for key, module in graph.modules.items()]
-    captions = Captions(fold(graph, int(max_nodes), _chosen(expand, modules)))
-    return Drawing(to_dot(captions, direction), captions.notes(), partial(frames, captions))
+    computation = Computation(roots)
+    modules = [(computation.module_names[key], module) for key, module in computation.modules.items()]
+    captions = Captions(
+        fold(Graph(computation), int(max_nodes), _chosen(expand, modules)), Names(computation)
+    )
+    return Drawing(
+        to_dot(captions, direction, Value.frozen_grad),
+        captions.notes(),
+        captions,
+        lambda: to_dot(captions, direction, computation.backward.grads.get),
+    )
 
 
 def _draw_model(

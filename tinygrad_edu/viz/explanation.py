@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
-from ..engine import Array, Value, node_of
+from ..engine import Array, Value
 from . import notation as write
+from .computation import Computation
 from .explanation_chain import Chain, Factor
-from .notation import MATMUL, SUM, Term
-from .steps import Step, backward_steps
+from .notation import FEW, MATMUL, SUM, Term
+from .steps import computation_of, steps_of
 
 _NOTHING = Term("", "")
+MOST_ASIDE = 12  # Values off the way whose computation is written out
 
 
 class _Line(NamedTuple):
@@ -34,14 +38,14 @@ class Explanation:
         total: the gradient, as `backward()` finds it.
     """
 
-    def __init__(self, steps: list[Step], wrt: Value) -> None:
-        self._steps, self._wrt = steps, wrt
-        found = next((step.grad for step in steps if step.node is wrt), np.zeros(wrt.shape))
+    def __init__(self, computation: Computation, wrt: Value) -> None:
+        self._computation, self._wrt = computation, wrt
+        found = computation.backward.grads.get(wrt, np.zeros(wrt.shape))
         self.total: Array = np.array(found, wrt.dtype)[()]
 
     @cached_property
     def _chain(self) -> Chain:
-        return Chain(self._steps, self._wrt)
+        return Chain(list(steps_of(self._computation)), self._wrt)
 
     @cached_property
     def paths(self) -> list[list[Factor]] | None:
@@ -65,7 +69,7 @@ class Explanation:
                 ("", _path_by_path(chain, self.paths, self.total)),
                 ("The factors:", [_factor_line(chain, factor) for factor in factors]),
             ]
-        forward = _forward_pass(chain, [line for _, lines in sections for line in lines])
+        forward = _forward_pass(chain, self._computation, [line for _, lines in sections for line in lines])
         return [*sections, ("The forward pass:", forward)]
 
     def __repr__(self) -> str:
@@ -106,13 +110,13 @@ def explain(loss: Value, wrt: Value) -> Explanation:
         raise TypeError(f"wrt must be one Value, such as a weight, not {type(wrt).__name__}.")
     if not wrt.requires_grad:
         raise ValueError("wrt is a constant, so it has no gradient. Make it with requires_grad=True.")
-    steps = list(backward_steps(loss))
+    computation = computation_of(loss)
     if wrt.op and wrt.birth > loss.birth:
         raise ValueError(
             "wrt was computed after the loss, so the loss cannot depend on it. Indexing makes a new Value: "
             "in place of wrt=w[0] pass wrt=w. Or are the two arguments swapped?"
         )
-    return Explanation(steps, wrt)
+    return Explanation(computation, wrt)
 
 
 def _product(terms: Iterable[Term]) -> Term:
@@ -128,9 +132,20 @@ def _line(left: Term, *right: Term, note: str = "") -> _Line:
     return _Line(left, list({term.text: term for term in right}.values()), note)
 
 
+def _digits(products: list[list[Array]]) -> int:
+    """Enough for the sum of these products to come out as written."""
+
+    def total(*factors: float) -> float:
+        remaining = iter(factors)
+        return sum(math.prod(islice(remaining, len(product))) for product in products)
+
+    return write.digits_for([float(np.sum(x)) for product in products for x in product], total, least=6)
+
+
 def _path_by_path(chain: Chain, paths: list[list[Factor]], total: Array) -> list[_Line]:
     symbols = [_product(chain.partial(f.upper, f.lower) for f in path) for path in paths]
-    numbers = [_product(write.numeral(f.value) for f in path) for path in paths]
+    count = _digits([[f.value for f in path] for path in paths])
+    numbers = [_product(write.numeral(f.value, count) for f in path) for path in paths]
     stages = [symbols, numbers] if len(paths) > 1 or len(paths[0]) > 1 else []
     lines = [
         _Line(_NOTHING, [term], sign="+" if i else "=")
@@ -155,20 +170,23 @@ def _node_by_node(chain: Chain) -> Iterator[_Line]:
             yield _line(symbol, write.numeral(1))
         elif chain.scalar:
             yield from (_factor_line(chain, factor) for factor in factors if factor.upper is not chain.loss)
-            symbols, numbers = zip(*(_scalar_contribution(chain, factor) for factor in factors))
+            count = _digits([[chain.gradients[factor.upper], factor.value] for factor in factors])
+            symbols, numbers = zip(*(_scalar_contribution(chain, factor, count) for factor in factors))
             yield _line(symbol, _sum(symbols), _sum(numbers), write.quantity(grad))
         else:
             terms = write.plus(*(_tensor_contribution(chain, factor) for factor in factors))
             yield _with_quantity(symbol, [terms], grad)
+            glosses = [factor.formula.gloss for factor in factors]
+            yield from (_Line(_NOTHING, [gloss], sign=" ") for gloss in glosses if gloss)
 
 
-def _scalar_contribution(chain: Chain, factor: Factor) -> tuple[Term, Term]:
+def _scalar_contribution(chain: Chain, factor: Factor, count: int) -> tuple[Term, Term]:
     """What `factor` adds to a gradient, in symbols and in numbers."""
-    upper, slope = factor.upper, write.numeral(factor.value)
+    upper, slope = factor.upper, write.numeral(factor.value, count)
     if upper is chain.loss:
         return factor.formula.term, slope
     symbols = [chain.partial(chain.loss, upper), chain.partial(upper, factor.lower)]
-    return _product(symbols), _product([write.quantity(chain.gradients[upper]), slope])
+    return _product(symbols), _product([write.numeral(chain.gradients[upper].item(), count), slope])
 
 
 def _tensor_contribution(chain: Chain, factor: Factor) -> Term:
@@ -181,34 +199,29 @@ def _tensor_contribution(chain: Chain, factor: Factor) -> Term:
         axes = tuple(
             i for i, n in enumerate(factor.formula.shape) if i < extra or n != lower.shape[i - extra]
         )
-        setting = f"axis={axes[0] if len(axes) == 1 else axes}"
-        term = write.call("sum", term, *[Term(setting, write.verbatim(setting))] * bool(lower.ndim))
+        term = write.call("sum", term, *[write.setting("axis", axes)] * bool(lower.ndim))
     return term
 
 
 def _with_quantity(left: Term, right: list[Term], array: Array) -> _Line:
-    if array.size == 1:
-        return _line(left, *right, write.quantity(array))
-    return _line(left, *right, note=f"shape {array.shape}")
+    is_said = bool(right) and (array.size > FEW or (array.size > 1 and right[0].value is not None))
+    numbers = [write.quantity(array)] * (not is_said)
+    return _line(left, *right, *numbers, note=f"shape {array.shape}" * (array.size != 1 and bool(right)))
 
 
-def _forward_pass(chain: Chain, derivation: list[_Line]) -> list[_Line]:
-    """How each waypoint was computed, after the Values off the way whose names were made up."""
+def _forward_pass(chain: Chain, computation: Computation, derivation: list[_Line]) -> list[_Line]:
+    """How each waypoint was computed, and what each made-up name on the way stands for."""
 
-    def given(value: Value) -> _Line:
-        array: Array = node_of(value).saved[0] if value.op else chain.numbers.get(value, value.buffer)
-        if array.size == 1:
-            return _line(chain.names(value), write.quantity(array))
-        return _line(
-            chain.names(value), Term(f"an array of shape {array.shape}", write.quantity(array).latex)
-        )
+    def line_of(value: Value, defined: bool) -> _Line:
+        definition = [chain.definition(value)] if defined and value.op else []
+        return _with_quantity(chain.names(value), definition, computation.data(value))
 
-    lines = [
-        _with_quantity(chain.names(node), [chain.definition(node)], node_of(node).saved[0])
-        for node in reversed(chain.arriving)
-        if node is not chain.wrt
-    ]
-    text = " ".join(term.text for line in (*derivation, *lines) for term in line.right)
-    mentioned = set(re.findall("[vpc][0-9]+", text))
-    others = [x for x in chain.names if not x.label and chain.names(x).text in mentioned]
-    return [*(given(x) for x in (chain.wrt, *(x for x in others if x not in chain.arriving))), *lines]
+    lines = {value: line_of(value, value is not chain.wrt) for value in chain.arriving}
+    unread, defined = [*derivation, *lines.values()], 0
+    while unread:
+        words = set(re.findall("[vpc][0-9]+", " ".join(term.text for line in unread for term in line.right)))
+        new = [x for x in chain.mentioned if x not in lines and not x.label and chain.names(x).text in words]
+        unread = [line_of(x, not chain.merging and defined + i < MOST_ASIDE) for i, x in enumerate(new)]
+        lines |= zip(new, unread)
+        defined += len(new)
+    return [lines[value] for value in sorted(lines, key=lambda value: (value is not chain.wrt, value.birth))]

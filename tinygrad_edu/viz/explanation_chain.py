@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
-from ..engine import Value, node_of
+from ..engine import Value
+from ..engine.ops.shapes import transpose
 from . import notation as write
-from .formulas import Formula, Names, derivative_formulas, forward_formula
+from .formulas import Formula, derivative_formulas, forward_formula
 from .notation import Term
 from .steps import Flow, Step
 
@@ -37,16 +39,9 @@ class Chain:
 
     def __init__(self, steps: list[Step], wrt: Value) -> None:
         self.loss, self.wrt = steps[0].node, wrt
-        self.names = Names([step.node for step in steps])
-        self._written: dict[Value, Term] = {}
-        self.numbers = {  # as they were in the forward pass
-            x: then
-            for step in steps
-            if step.node.op
-            for x, then in zip(step.node.inputs, node_of(step.node).saved[1:])
-        }
-        if wrt not in self.names:
-            self.names.give(wrt, wrt.label or "w")
+        self.names = steps[0].names
+        self.mentioned: dict[Value, None] = {}  # those that a formula has called by name
+        self._written: dict[tuple[Value, bool], Term] = {}
 
         self._on_the_way = {wrt}
         for step in reversed(steps):
@@ -54,10 +49,7 @@ class Chain:
                 self._on_the_way.add(step.node)
         steps = [step for step in steps if step.node in self._on_the_way]
         self.scalar = all(step.node.size == 1 for step in steps)
-        self._merging = self.scalar and any(step.node.label for step in steps[1:-1])
-        if not self._merging:
-            for step in reversed(steps):
-                self.names(step.node)
+        self.merging = self.scalar and any(step.node.label for step in steps[1:-1])
 
         # Each waypoint, from the loss down, with its gradient and the factors that arrive at it.
         self.gradients = {step.node: step.grad for step in steps}
@@ -71,30 +63,32 @@ class Chain:
         """The factors that leave a node, which start at it if it is a waypoint and else pass through it."""
         node = step.node
         arrived = _summed(arrived) if self.scalar else arrived
-        chosen = not self._merging or node.label or node is self.wrt
+        chosen = not self.merging or node.label or node is self.wrt
         if chosen or len(arrived) != 1 or len(arrived[0].formula.text) > LONGEST_FORMULA:
             self.arriving[node] = arrived
-            self.names(node)
         if node is self.wrt:
             return []
-        formulas = derivative_formulas(node, self.written, self.written(node), self.partial(self.loss, node))
+        tidied = partial(self.written, tidy=True)
+        formulas = derivative_formulas(node, tidied, tidied(node), self.partial(self.loss, node))
         flows = [flow for flow in step.flows if flow.input in self._on_the_way]
         leaving = [_factor(flow, formulas[flow.index]) for flow in flows]
         return leaving if node in self.arriving else [_multiplied(arrived[0], factor) for factor in leaving]
 
-    def written(self, value: Value, depth: int = 0) -> Term:
-        """`value` in a formula: its name, or how it was computed if it has none and that is short."""
-        if value in self.names or not value.op or not self._merging:
-            return self.names(value)
-        if value not in self._written:
-            if depth == DEEPEST_INLINE or len((term := self.definition(value, depth)).text) > LONGEST_INLINE:
-                return self.names(value)
-            self._written[value] = term
-        return self._written[value]
+    def written(self, value: Value, depth: int = 0, tidy: bool = False) -> Term:
+        """`value` in a formula: its name, or how it was computed if it has no label and that is short."""
+        is_named = value.label or value in self.mentioned or value in self.arriving or value is self.wrt
+        is_transposed = value.op is transpose and value not in self._on_the_way  # Kᵀ needs no other name
+        if value.op and (self.merging or is_transposed) and not is_named:
+            if (value, tidy) not in self._written and depth < DEEPEST_INLINE:
+                self._written[value, tidy] = self.definition(value, depth, tidy)
+            if (term := self._written.get((value, tidy))) and len(term.text) <= LONGEST_INLINE:
+                return term
+        self.mentioned[value] = None
+        return self.names(value)
 
-    def definition(self, node: Value, depth: int = 0) -> Term:
+    def definition(self, node: Value, depth: int = 0, tidy: bool = False) -> Term:
         """How `node` was computed."""
-        return forward_formula(node, lambda x: self.written(x, depth + 1))
+        return forward_formula(node, lambda x: self.written(x, depth + 1, tidy), tidy)
 
     def partial(self, upper: Value, lower: Value) -> Term:
         """The symbol ∂upper/∂lower."""

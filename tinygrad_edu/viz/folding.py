@@ -8,7 +8,8 @@ from typing import Any
 
 from ..engine import Value, node_of
 from ..engine.transforms.scanning import scanned
-from .boxes import Box, Call, Graph, Picture
+from .boxes import Box, Graph, Picture
+from .computation import Call
 from .repeats import roll
 
 USUAL_NODES = 50
@@ -27,9 +28,7 @@ class Unit:
 def fold(graph: Graph, max_nodes: int, expanded: set[int]) -> Picture:
     """The most detailed picture of `graph` in `max_nodes` boxes. Modules with ids in `expanded` stay open."""
     if len(graph.ops) + len(graph.leaves) <= max_nodes and not _stays_rolled(graph.ops, max_nodes):
-        whole = Picture(
-            graph, [Box("op", [op], graph.paths[id(node_of(op).scope)]) for op in graph.ops], squeeze=0
-        )
+        whole = Picture(graph, [Box("op", [op], graph.path(op)) for op in graph.ops], squeeze=0)
         if len(whole.arrows) <= 2 * ARROWS_PER_BOX * max_nodes:
             return whole
     return fold_modules(graph, max_nodes, expanded)
@@ -80,7 +79,7 @@ def _levels(graph: Graph, expanded: set[int]) -> Iterator[list[Unit]]:
         }
         units: list[Unit] = []
         for op in graph.ops:
-            path, cut = graph.paths[id(node_of(op).scope)], depths[id(node_of(op).scope)]
+            path, cut = graph.path(op), depths[id(node_of(op).scope)]
             if cut is None:
                 units.append(Unit([op], path))
             elif units and units[-1].call is path[cut]:

@@ -5,18 +5,25 @@ A frame holds its words and what it changes. The page replays the changes up to 
 
 from __future__ import annotations
 
-from collections import Counter
+from bisect import bisect
+from collections import Counter, defaultdict
+from itertools import accumulate
 from typing import Any
 
-from ..engine import Array, Value, setting
+import numpy as np
+
+from ..engine import Array, Value
+from . import notation as write
 from . import style
 from .boxes import Arrow, Box
-from .captions import Captions
-from .graph import gradient_cell
-from .steps import backward_steps
-from .style import counted, printable, summary
+from .captions import Captions, span
+from .style import counted, printable
 
 Frame = dict[str, Any]
+MOST_RECEIVERS = (
+    3  # in one step, so that they and their words fit a small screen; further ones take more steps
+)
+MOST_LETTERS = 420  # in the last step's list of gradients
 
 
 def frames(captions: Captions) -> list[Frame]:
@@ -27,24 +34,30 @@ def frames(captions: Captions) -> list[Frame]:
 
 def _frame(phase: str, title: str, lines: list[str], box: Box | None = None, **changes: Any) -> Frame:
     words = {"title": printable(title), "lines": [printable(line) for line in lines]}
-    return {"phase": phase, **words, "box": box and f"n{box.number}", "edges": [], "grads": {}, **changes}
+    return {"phase": phase, **words, "box": box and box.id, "edges": [], "grads": {}, **changes}
+
+
+def _amount(arrays: list[Array]) -> str:
+    """The numbers if they are few, and else their range."""
+    if len(arrays) == 1 and 1 < arrays[0].size <= write.FEW:
+        return write.quantity(arrays[0]).text
+    return style.summary(arrays)
 
 
 def _forward(captions: Captions) -> list[Frame]:
     picture = captions.picture
-    intro = "Only the leaves have numbers so far. Each step computes one box from those that point to it."
-    played = [_frame("start", "The forward pass", [intro, *captions.notes()])]
+    intro = "Each step computes one box from those that point to it. Select a box to see all its numbers"
+    intro += ", or a stacked one to open it." if any(box.is_fold for box in picture.boxes) else "."
+    played = [_frame("start", "The forward pass", [intro, *captions.notes()[:1]])]
     for box in picture.boxes:
         if not box.is_leaf:
-            formula, data = (
-                captions.formula(box, captions.names),
-                summary([picture.graph.data(x) for x in box.shown]),
-            )
+            formula = captions.formula(box, captions.names)
             title = f"{captions.name(box)} = {formula}" if formula else captions.title(box)
+            result = _amount([picture.graph.data(x) for x in box.shown])
+            lines = [f"value: {' = '.join(filter(None, [captions.worked(box), result]))}"]
+            lines += [", ".join(details)] if (details := captions.details(box)) else []
             edges = [f"e{i}" for i, arrow in enumerate(picture.arrows) if arrow.head is box]
-            played.append(
-                _frame("forward", title, [f"value: {data}", *captions.details(box)], box, edges=edges)
-            )
+            played.append(_frame("forward", title, lines, box, edges=edges))
     return played
 
 
@@ -52,89 +65,166 @@ class _Backward:
     """Keeps count of what each box has received, so that one with several users is seen to wait."""
 
     def __init__(self, captions: Captions) -> None:
-        self.captions, self.picture = captions, captions.picture
-        root = captions.graph.root
-        self.loss = captions.name(self.picture.output) if root.size == 1 else "L"
-        with setting(grad_enabled=True):
-            loss = root if root.size == 1 else root.sum()
-
-        self.grads: dict[Value, Array] = {}
-        self.sent: dict[
-            Arrow, Array
-        ] = {}  # for an arrow that leaves a single Value, the sum of all it carries
-        for step in backward_steps(loss):
-            self.grads[step.node] = step.grad
-            for flow in step.flows if step.node in self.picture.box_of else ():
-                if arrow := self.picture.arrow(step.node, flow.index):
-                    adds = arrow in self.sent and arrow.tail in captions.results
-                    self.sent[arrow] = self.sent[arrow] + flow.contribution if adds else flow.contribution
-        self.expected = Counter(arrow.tail for arrow in self.sent if not arrow.loops_back)
+        self.captions, self.picture, self.graph = captions, captions.picture, captions.graph
+        self.backward = self.graph.computation.backward
+        self.sent: dict[Arrow, list[Array]] = defaultdict(
+            list
+        )  # along each edge that it stands for, in order
+        for node in self.graph.ops:
+            for index, part in self.backward.parts[node].items():
+                if arrow := self.picture.arrow(node, index):
+                    self.sent[arrow].append(part)
         self.received: dict[Box, list[Array]] = {box: [] for box in self.picture.boxes}
-        self.final = {
-            box: style.condensed([self.grads[x] for x in box.shown if x in self.grads])
-            for box in self.received
-        }
-        self.largest = style.peak(grad for found in self.final.values() for grad in found)
+        self.expected = Counter(arrow.tail for arrow in self.sent if not arrow.loops_back)
+        # What no arrow brings is there from the start, except at a leaf, which is left waiting for it.
+        self.elsewhere = {box: parts for box in self.received if (parts := self._not_drawn(box))}
+        for box, parts in self.elsewhere.items():
+            self.expected[box] += len(parts) if box.is_leaf else 1
+            if not box.is_leaf:
+                self.received[box].append(sum(parts))
+
+    def _not_drawn(self, box: Box) -> list[Array]:
+        """The parts of a result's gradient that come from the loss itself, or from outside the picture."""
+        if box not in self.captions.results:
+            return []
+        value, backward = box.shown[0], self.backward
+        return [backward.seeds[value] for _ in range(value in backward.seeds)] + [
+            backward.parts[node][index]
+            for node, index in self.graph.computation.uses[value]
+            if index in backward.parts[node]
+            and (
+                node not in self.picture.box_of
+                or (arrow := self.picture.arrow(node, index)) is None
+                or arrow.loops_back
+            )
+        ]
+
+    def _grads(self, values: list[Value]) -> list[Array]:
+        return [self.backward.grads[x] for x in values if x in self.backward.grads]
 
     def frames(self) -> list[Frame]:
-        output, loss = self.picture.output, self.loss
-        lines = [
-            f"∂{loss}/∂{loss} = 1. Each step hands one box's gradient on to its inputs, by the chain rule."
-        ]
-        if self.captions.graph.root.size != 1:
-            lines.append("The output is a tensor, so L is the sum of its elements.")
-        played = [_frame("backward", "The backward pass", lines, output, grads=self._complete(output))]
-        played += [
-            self._step(box) for box in reversed(self.picture.boxes) if self.final[box] and not box.is_leaf
-        ]
-        leaves = [box for box in self.picture.boxes if box.is_leaf and self.final[box]]
-        totals = [f"{self._slope(box)} = {summary(self.final[box])}" for box in leaves]
-        return [*played, _frame("done", "Every gradient is complete", [";   ".join(totals)])]
+        played = [self._opening()]
+        for box in reversed(self.picture.boxes):
+            if self._grads(box.shown) and not box.is_leaf:
+                played += self._steps(box)
+        return [*played, self._closing()]
 
-    def _slope(self, box: Box) -> str:
-        name = self.captions.name(box)
-        return f"∂{self.loss}/∂{name}" if box in self.captions.results else f"the gradient of {name}"
+    def _opening(self) -> Frame:
+        loss, roots = self.captions.names.loss, self.graph.computation.roots
+        outputs = [box for box in self.picture.outputs if self._grads(box.shown)][-MOST_RECEIVERS:]
+        lines = ["Each step hands one box's gradient on to its inputs, by the chain rule."]
+        if not self.graph.is_whole:
+            lines += [f"From outside: {self._gradient(box)}" for box in outputs if not self._lacks(box)]
+        elif len(roots) > 1 or roots[0].size != 1:
+            what = "There are several outputs" if len(roots) > 1 else "The output is a tensor"
+            lines.append(f"{what}, so {loss} is the sum of all the elements, and its slope by each is 1.")
+        else:
+            lines[0] = f"{write.partial(loss, loss)} = 1. {lines[0]}"
+        grads = {box.id: self._so_far(box) for box in outputs if self.received[box] or not self._lacks(box)}
+        return _frame("backward", "The backward pass", lines, outputs[-1] if outputs else None, grads=grads)
 
-    def _complete(self, box: Box) -> dict[str, Any]:
-        return {f"n{box.number}": {"cell": gradient_cell(self.final[box], self.largest), "waiting": None}}
+    def _closing(self) -> Frame:
+        totals = []
+        for box in sorted(self.picture.boxes, key=lambda box: box.kind == "input"):
+            if box.is_leaf and self._grads(box.shown):
+                parts = self.received[box] if self._lacks(box) else []
+                share = f", of which {_amount([sum(parts)])} from here" if parts else ""
+                totals.append(self._gradient(box) + share)
+            totals += self._of_parameters(box)
+        totals = list(dict.fromkeys(totals))
+        room = max(bisect(list(accumulate(len(line) + 4 for line in totals)), MOST_LETTERS), 1)
+        totals[room:] = [f"… and {len(totals) - room} more: select their boxes."] * (len(totals) > room)
+        title = "Every gradient is complete" if self.graph.is_whole else "This part is complete"
+        return _frame("done", title, totals)
 
-    def _step(self, box: Box) -> Frame:
-        lines = [f"upstream: {self._slope(box)} = {summary(self.final[box])}"]
-        grads, edges = self._complete(box), []
-        for number, arrow in enumerate(self.picture.arrows):
-            if arrow.head is box and arrow in self.sent:
-                edges.append(f"e{number}")
-                if not arrow.loops_back:
-                    self.received[arrow.tail].append(self.sent[arrow])
-                    lines.append(f"{self._handover(arrow)}{self._standing(arrow.tail)}")
-                    grads |= self._so_far(arrow.tail)
-        return _frame("backward", self.captions.title(box), lines, box, edges=edges, grads=grads)
+    def _gradient(self, box: Box) -> str:
+        amount = _amount(self._grads(box.shown))
+        if box in self.captions.results:
+            return f"{self.captions.names.gradient(box.shown[0])} = {amount}"
+        return f"the gradients of {self._who(box.shown) or self.captions.name(box)}: {amount}"
+
+    def _who(self, values: list[Value]) -> str:
+        """Many parameters in a few words, as in "layers.0.* (48 parameters)"."""
+        if not all(x in self.graph.parameter_names for x in values):
+            return ""
+        names, size = [self.captions.names(x).text for x in values], sum(x.size for x in values)
+        return f"{span(names)} ({counted(size, 'parameter')})"
+
+    def _of_parameters(self, box: Box) -> list[str]:
+        """The gradients of the parameters that are folded into `box`."""
+        names, found = self.captions.names, [p for p in box.parameters if p in self.backward.grads]
+        if len(found) <= 2:
+            return [f"{names.gradient(p)} = {_amount(self._grads([p]))}" for p in found]
+        return [f"the gradients of {self._who(found)}: {_amount(self._grads(found))}"]
+
+    def _steps(self, box: Box) -> list[Frame]:
+        arrows = [(f"e{i}", arrow) for i, arrow in enumerate(self.picture.arrows) if arrow.head is box]
+        arrows = [(edge, arrow) for edge, arrow in arrows if arrow in self.sent]
+        upstream = f"upstream: {self._gradient(box)}"
+        if any(arrow.tail is box and arrow.loops_back for arrow in self.sent):
+            upstream += ", with what each turn gets back from the next"
+        starts, played = range(0, len(arrows) or 1, MOST_RECEIVERS), list[Frame]()
+        for start in starts:
+            some = dict(arrows[start : start + MOST_RECEIVERS])
+            lines, grads = [upstream], dict[str, Any]({box.id: None})
+            for arrow in some.values():
+                if arrow.loops_back:
+                    lines.append(self._through_time(arrow))
+                    continue
+                parts = self.sent[arrow]
+                self.received[arrow.tail].append(sum(parts) if arrow.tail in self.captions.results else None)
+                lines.append(f"{self._handover(arrow)}{self._standing(arrow.tail)}")
+                grads[arrow.tail.id] = self._so_far(arrow.tail)
+            lines += [] if start else self._of_parameters(box)
+            title = self.captions.title(box) + f" ({len(played) + 1} of {len(starts)})" * (len(starts) > 1)
+            played.append(_frame("backward", title, lines, box, edges=list(some), grads=grads))
+        return played
 
     def _handover(self, arrow: Arrow) -> str:
         """What travels back along `arrow`, and why."""
-        receiver, sent = self.captions.name(arrow.tail), self.sent[arrow]
-        if flow := self.captions.flow(arrow, self.captions.names, self.grads[arrow.node], sent):
+        parts = self.sent[arrow]
+        if flow := self.captions.flow(arrow, self.captions.names, self.backward.grads[arrow.node], parts[0]):
             return repr(flow)
-        amount = f" {summary([sent])}" if arrow.tail in self.captions.results else " their gradient"
+        amount = _amount([sum(parts)] if arrow.tail in self.captions.results else parts)
+        along = f" along {len(parts):,} edges" * (len(parts) > 1)
+        return f"{self.captions.name(arrow.tail)} receives {amount}{along}"
+
+    def _through_time(self, arrow: Arrow) -> str:
+        """How the gradient fades or grows on its way back round a loop."""
+        parts = self.sent[arrow][::-1]
+        sizes = [
+            f"{style.number(np.max(np.abs(parts[i]), initial=0), 3)} after {counted(i + 1, 'step')}"
+            for i in sorted({0, min(9, len(parts) // 2), len(parts) - 1})
+        ]
         return (
-            f"{receiver}: {counted(arrow.count, 'edge')} {'brings' if arrow.count == 1 else 'bring'}{amount}"
+            f"Back through time: each turn hands a gradient to the turn before, "
+            f"at {self.captions.name(arrow.tail)}. Its largest size is {', '.join(sizes)}."
         )
+
+    def _lacks(self, box: Box) -> bool:
+        return len(self.received[box]) < self.expected[box]
 
     def _standing(self, box: Box) -> str:
         """Where a box with several users stands."""
         parts, expected = self.received[box], self.expected[box]
-        if len(parts) < expected:
-            return f". It has {len(parts)} of {expected} contributions, and must wait for the rest."
-        if expected > 1 and box in self.captions.results:
-            terms = " + ".join(summary([part]) for part in parts).replace("+ −", "− ")
-            total = f"{terms} = " if box.shown[0].size == 1 and expected <= 6 else ""
-            return f". All {expected} have arrived: {self._slope(box)} = {total}{summary(self.final[box])}."
-        return ""
+        if self._lacks(box):
+            return f". It has {len(parts)} of {expected:,} contributions, and must wait for the rest."
+        if expected == 1 or box not in self.captions.results:
+            return ""
+        total = self._gradient(box)
+        if box.shown[0].size == 1 and expected <= 6:
+            numbers = [part.item() for part in parts]
+            count = write.digits_for(numbers, lambda *terms: sum(terms), least=4)
+            terms = " + ".join(style.number(x, count) for x in numbers).replace("+ −", "− ")
+            total = (
+                f"{self.captions.names.gradient(box.shown[0])} = {terms} = {_amount(self._grads(box.shown))}"
+            )
+        return f". All {expected} have arrived: {total}."
 
-    def _so_far(self, box: Box) -> dict[str, Any]:
-        parts, expected = self.received[box], self.expected[box]
-        if len(parts) == expected:
-            return self._complete(box)
-        partial = f"{summary([sum(parts)])} + …" if box in self.captions.results else "…"
-        cell = (partial, "transparent", style.INK)
-        return {f"n{box.number}": {"cell": cell, "waiting": f"waiting: {len(parts)} of {expected}"}}
+    def _so_far(self, box: Box) -> dict[str, str] | None:
+        """What to show in place of a gradient that is not complete."""
+        if not self._lacks(box):
+            return None
+        parts, is_scalar = self.received[box], box in self.captions.results and box.shown[0].size == 1
+        so_far = f"{style.number(np.sum(parts), 3)} + …" if is_scalar else "…"
+        return {"sum": so_far, "waiting": f"waiting: {len(parts)} of {self.expected[box]:,}"}

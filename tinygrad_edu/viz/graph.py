@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Array
-from . import style
+from ..engine import Array, Value
+from . import grids, style
 from .boxes import Arrow, Box, Picture
 from .captions import Captions
 from .style import GREY, INK, PANEL, PAPER, RULE, cell, table, text
@@ -32,7 +32,9 @@ FOLDED = {"shape": "box3d", "margin": "0.12,0.08"}
 _OUTPUT = {"penwidth": "2.4", "color": INK}
 
 
-def to_dot(captions: Captions, direction: str | None) -> graphviz.Digraph:
+def to_dot(
+    captions: Captions, direction: str | None, grad_of: Callable[[Value], Array | None], footer: bool = True
+) -> graphviz.Digraph:
     picture = captions.picture
     has_tensors = any(box.shown[0].shape for box in picture.boxes)
     width = max(_depths(picture.arrows).values(), default=1) * (2.5 if has_tensors else 1)
@@ -44,10 +46,10 @@ def to_dot(captions: Captions, direction: str | None) -> graphviz.Digraph:
         nodesep="0.22",
         mclimit=str(min(8, 100 / len(picture.boxes))),  # untangling is what takes long in a large graph
         nslimit="10",
-        label=style.footer(_key(picture), captions.notes()),
+        label=style.footer(_key(picture), captions.notes()) if footer else "",
     )
     grads = {
-        box: style.condensed([grad for x in box.shown if (grad := x.frozen_grad()) is not None])
+        box: style.condensed([grad for x in box.shown if (grad := grad_of(x)) is not None])
         for box in picture.boxes
     }
     largest = style.peak(grad for found in grads.values() for grad in found)
@@ -78,13 +80,13 @@ def add_boxes(dot: graphviz.Digraph, captions: Captions, nodes: dict[Box, dict[s
             if depth < min(len(box.inside), deepest):
                 by_call.setdefault(id(box.inside[depth]), []).append(box)
             else:
-                parent.node(f"n{box.number}", id=f"n{box.number}", **nodes[box])
+                parent.node(box.id, id=box.id, **nodes[box])
         for members in by_call.values():
             first = members[0]
             if depth == 0 and len(by_call) == 1 and any(box.calls or box.inside[1:] for box in members):
                 add(parent, members, depth + 1)  # a frame around the whole model says nothing
                 continue
-            with frame(parent, f"n{first.number}", captions.call_title(first.inside[depth]), depth) as inside:
+            with frame(parent, first.id, captions.call_title(first.inside[depth]), depth) as inside:
                 add(inside, members, depth + 1)
 
     add(dot, list(nodes), 0)
@@ -104,7 +106,7 @@ def add_arrows(dot: graphviz.Digraph, arrows: list[Arrow], caption: Callable[[Ar
     has_frames = any(arrow.head.inside for arrow in arrows)
     first_uses = {arrow.tail: arrow for arrow in sorted(arrows, key=lambda arrow: depths[arrow.head])[::-1]}
     for number, arrow in enumerate(arrows):
-        ends, look = [f"n{arrow.tail.number}", f"n{arrow.head.number}"], {"id": f"e{number}"}
+        ends, look = [arrow.tail.id, arrow.head.id], {"id": f"e{number}"}
         if words := caption(arrow):
             look["label"] = f"<{text(f' {words} ', color=GREY if arrow.loops_back else INK, size=10)}>"
         if not arrow.carries_gradient:
@@ -121,42 +123,56 @@ def add_arrows(dot: graphviz.Digraph, arrows: list[Arrow], caption: Callable[[Ar
         dot.edge(*ends, **look)
 
 
-def gradient_cell(grads: list[Array], largest: float) -> tuple[str, str, str]:
-    """The text, the fill and the ink that show `grads`."""
-    if not grads:
-        return NO_GRADIENT, "transparent", GREY
-    return style.summary(grads), *style.gradient_colors(np.ravel(grads), largest)
-
-
 def _node(captions: Captions, box: Box, grads: list[Array], largest: float) -> dict[str, str]:
-    graph, is_output = captions.graph, box is captions.picture.output
-    data = style.summary([graph.data(value) for value in box.shown])
+    data, is_output = [captions.graph.data(value) for value in box.shown], box in captions.picture.outputs
+    users = [arrow.node for arrow in captions.picture.arrows if arrow.tail is box and arrow.is_single]
+    digits = max(map(captions.digits, users), default=4)
     look = LOOKS.get(box.kind, LOOKS["op"])
     if not box.is_single:
         look = {**look, **FOLDED, "style": look["style"].removeprefix("rounded,")}
     look = {**look, **(_OUTPUT if is_output else {}), "tooltip": box.kind}
     if box.kind == "constant" and box.is_single and box.values[0] not in captions.names:
-        return {"label": f"<{text(f' {data} ')}>", **look}  # a bare number needs no name
+        return {
+            "label": f"<{text(f' {style.summary(data, digits)} ')}>",
+            **look,
+        }  # a bare number needs no name
 
-    def row(key: str, content: str, fill: str, ink: str) -> str:
+    def row(key: str, content: str, fill: str) -> str:
         # Graphviz only writes a cell's id, by which the stepper finds it, if the cell has a tooltip.
-        name = f"n{box.number}-{key}"
-        numbers = cell(text(f" {content} ", color=ink), bgcolor=fill, width=52, id=name, tooltip=key)
-        return cell(text(key, color=GREY, size=9), align="left") + numbers
+        numbers = cell(content, bgcolor=fill, width=52, id=f"{box.id}-{key}", tooltip=key)
+        return cell(text(key, color=GREY, size=10), align="left") + numbers
 
     rows = [cell(text(captions.title(box), bold=True), colspan=2)]
-    rows += [cell(text(line, color=GREY, size=9), colspan=2) for line in captions.details(box)]
-    rows.append(row("value", data, "transparent", INK))
-    if box.kind != "constant":
-        rows.append(row("grad", *gradient_cell(grads, largest)))
+    rows += [cell(text(line, color=GREY, size=10), colspan=2) for line in captions.details(box)]
+    rows.append(row("value", *_numbers(box, data, lambda _: ("transparent", INK), digits)))
+    if grads:
+        rows.append(row("grad", *_numbers(box, grads, lambda x: style.gradient_colors(np.ravel(x), largest))))
+    elif box.kind != "constant":
+        rows.append(row("grad", text(f" {NO_GRADIENT} ", color=GREY), "transparent"))
     return {"label": f"<{table(rows)}>", **look}
+
+
+def _numbers(
+    box: Box, arrays: list[Array], colors: Callable[[Array], tuple[str, str]], digits: int = 4
+) -> tuple[str, str]:
+    """What shows `arrays` in a cell, and the cell's fill: a number, a table, or a range under a heat map."""
+    is_tensor = len(box.shown) == 1 and arrays[0].size > 1
+    if is_tensor and (grid := grids.numbers(arrays[0], colors)):
+        return grid, "transparent"
+    fill, ink = colors(style.condensed(arrays))
+    words = text(f" {style.summary(arrays, digits)} ", color=ink)
+    if is_tensor:
+        return table(
+            [cell(grids.heat_map(arrays[0])), cell(words, bgcolor=fill)], cellpadding=0, cellspacing=1
+        ), "transparent"
+    return words, fill
 
 
 def _key(picture: Picture) -> list[str]:
     """A sample of each kind of box in the picture, and of the gradient's colours."""
 
     def sample(word: str, **look: object) -> str:
-        return cell(text(f" {word} ", size=9), **{"border": 1, "color": GREY, **look})
+        return cell(text(f" {word} ", size=10), **{"border": 1, "color": GREY, **look})
 
     samples = {
         "input": sample("input", bgcolor=_INPUT),
@@ -166,12 +182,12 @@ def _key(picture: Picture) -> list[str]:
     kinds = {box.kind for box in picture.boxes}
     key = [drawn for kind, drawn in samples.items() if kind in kinds]
     key.append(sample("output", color=INK, border=2))
-    key.append(cell(text("  grad:", color=GREY, size=9)))
+    key.append(cell(text("  grad:", color=GREY, size=10)))
     scale = [(style.NEGATIVE, 0.75, "−large"), (style.NEGATIVE, 0.2, "−small")]
     scale += [(style.POSITIVE, 0.2, "+small"), (style.POSITIVE, 0.75, "+large")]
     if any(len(box.shown) > 1 or box.shown[0].size > 1 for box in picture.boxes if box.kind != "constant"):
         scale.append((style.MIXED, 0.45, "both signs"))
-    key += [cell(text(f" {word} ", size=9), bgcolor=style.tint(hue, depth)) for hue, depth, word in scale]
+    key += [cell(text(f" {word} ", size=10), bgcolor=style.tint(hue, depth)) for hue, depth, word in scale]
     if any(arrow.is_single for arrow in picture.arrows):
-        key.append(cell(text("  on arrows: local derivatives", color=GREY, size=9)))
+        key.append(cell(text("  on arrows: local derivatives", color=GREY, size=10)))
     return key

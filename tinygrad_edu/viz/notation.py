@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from functools import lru_cache
@@ -15,6 +16,7 @@ import numpy as np
 # How tightly a term holds together. It is bracketed when it is put in a place that asks for more.
 LOGIC, RELATION, SUM, MATMUL, PRODUCT, POWER, ATOM = range(7)
 Number = Fraction | float
+FEW = 12  # elements; an array of so few is written out
 
 _SUPERSCRIPTS = str.maketrans("0123456789", "⁰¹²³⁴⁵⁶⁷⁸⁹")
 _SUBSCRIPTS = str.maketrans("₀₁₂₃₄₅₆₇₈₉", "0123456789")
@@ -37,6 +39,10 @@ class Term:
     terms: tuple[Term, ...] = field(default=(), compare=False)  # of a sum
     transposes: Term | None = field(default=None, compare=False)
     opposite: Term | None = field(default=None, compare=False)  # of a condition
+    exponential: Term | None = field(default=None, compare=False)  # of a logarithm
+    is_target: bool = field(
+        default=False, compare=False
+    )  # it holds each class's share, as a one-hot row does
 
     def __str__(self) -> str:
         return self.text
@@ -59,14 +65,27 @@ class Term:
         return Term(f"({self.text})", self.latex if bare else rf"\left({self.latex}\right)")
 
 
-def digits(x: Any) -> str:
-    """A number to six significant digits, with a real minus sign."""
-    return f"{float(x) + 0.0:.6g}".replace("inf", "∞").replace("nan", "NaN").replace("-", "−")
+def digits(x: Any, count: int = 6) -> str:
+    """A number to `count` significant digits, or exactly if a few more do that, with a real minus sign."""
+    x = float(x) + 0.0
+    count += 3 * (float(f"{x:.{count + 3}g}") == x)
+    return f"{x:.{count}g}".replace("inf", "∞").replace("nan", "NaN").replace("-", "−")
 
 
-def numeral(x: Any) -> Term:
+def digits_for(numbers: Sequence[Any], compute: Callable[..., Any], least: int) -> int:
+    """How many digits it takes for `numbers`, as written, to give what they give: 1000.4 − 1000.1 is no 0."""
+    with np.errstate(all="ignore"):
+        result = float(np.sum(compute(*map(np.float64, numbers))))
+        for count in range(least, 17):
+            written = float(np.sum(compute(*(np.float64(f"{x:.{count}g}") for x in numbers))))
+            if not abs(written - result) > 10 ** (1 - least) * abs(result):
+                return count
+    return 17
+
+
+def numeral(x: Any, count: int = 6) -> Term:
     """A number as it is shown. Unlike `number`, it takes no part in tidying."""
-    text = digits(x)
+    text = digits(x, count)
     latex = text.replace("−", "-").replace("∞", r"\infty").replace("NaN", r"\mathrm{NaN}")
     mantissa, _, exponent = latex.partition("e")
     if exponent:
@@ -75,16 +94,24 @@ def numeral(x: Any) -> Term:
 
 
 def quantity(array: Any) -> Term:
-    """The number in `array` if it holds one, else its shape."""
+    """The numbers in `array` if they are few, else its shape."""
     if np.size(array) == 1:
         return numeral(array.item())
-    return Term(f"shape {array.shape}", rf"\text{{shape {array.shape}}}")
+    if not 0 < np.size(array) <= FEW:
+        return words(f"an array of shape {array.shape}")
+    rows = [[numeral(x, 4) for x in row] for row in array.reshape(-1, array.shape[-1])]
+    latex = r" \cr ".join(" & ".join(x.latex for x in row) for row in rows)
+    return Term(_nested(array), rf"\begin{{bmatrix}} {latex} \end{{bmatrix}}")
 
 
-@lru_cache(maxsize=256)
+def _nested(array: Any) -> str:
+    return f"[{', '.join(map(_nested, array))}]" if np.ndim(array) else digits(array, 4)
+
+
+@lru_cache(maxsize=256, typed=True)
 def number(x: Any) -> Term:
     """A number that merges with the other numbers of a sum or a product."""
-    return _product(float(x), ())
+    return _product(x if isinstance(x, Fraction) else float(x), ())
 
 
 def verbatim(text: str) -> str:
@@ -94,13 +121,30 @@ def verbatim(text: str) -> str:
     return "{" + "".join(_ESCAPES.get(piece, rf"\text{{{piece}}}") for piece in pieces if piece) + "}"
 
 
+def words(text: str) -> Term:
+    """Text that is no formula."""
+    return Term(text, verbatim(text))
+
+
+def setting(key: str, x: Any) -> Term:
+    """As in axis=0."""
+    return words(f"{key}={x[0] if key == 'axis' and isinstance(x, tuple) and len(x) == 1 else x}")
+
+
+def in_order(label: str) -> str:
+    """Between left-to-right marks, a Hebrew or Arabic name cannot swap places with its neighbour."""
+    if label.isascii() or not any(unicodedata.bidirectional(c) in ("R", "AL", "AN") for c in label):
+        return label
+    return f"\N{LEFT-TO-RIGHT MARK}{label}\N{LEFT-TO-RIGHT MARK}"
+
+
 def name(label: str) -> Term:
     """A variable. One that reads like a formula, as "x*w + b" does, is bracketed inside another."""
     if match := re.fullmatch(r"([A-Za-z][A-Za-z0-9]*)([₀-₉]*)", label):
         word, subscript = match.groups()
         latex = word if len(word) == 1 else rf"\mathit{{{word}}}"
         return Term(label, latex + (f"_{{{subscript.translate(_SUBSCRIPTS)}}}" if subscript else ""))
-    return Term(label, verbatim(label), SUM if re.search(r"[-−+*·/@^\s]", label) else ATOM)
+    return Term(in_order(label), verbatim(label), SUM if re.search(r"[-−+*·/@^\s]", label) else ATOM)
 
 
 def partial(top: Term, bottom: Term) -> Term:
@@ -128,8 +172,36 @@ def power(base: Term, exponent: Term) -> Term:
     size = abs(float(base.coefficient))
     if isinstance(n, Fraction) and n.denominator == 1 and abs(n) < 20 and 1e-9 < size < 1e9:
         return _product(base.coefficient ** int(n), [(b, k * int(n)) for b, k in base.powers])
-    base = base.within(ATOM)
-    return Term(f"{base}^{exponent.within(ATOM)}", f"{{{base.latex}}}^{{{exponent.latex}}}", POWER)
+    return raised(base, exponent)
+
+
+def raised(base: Term, exponent: Term) -> Term:
+    """A power, untidied."""
+    base, text = base.within(ATOM), exponent.text
+    written = text.translate(_SUPERSCRIPTS) if re.fullmatch("[0-9]+", text) else f"^{exponent.within(ATOM)}"
+    return Term(base.text + written, f"{{{base.latex}}}^{{{exponent.latex}}}", POWER)
+
+
+def fraction(top: Term, bottom: Term) -> Term:
+    """top/bottom, untidied."""
+    latex = rf"\frac{{{top.latex}}}{{{bottom.latex}}}"
+    return Term(
+        f"{top.within(POWER if top.stacked else PRODUCT)}/{bottom.within(POWER)}",
+        latex,
+        PRODUCT,
+        stacked=True,
+    )
+
+
+def minus(term: Term) -> Term:
+    """−term, untidied."""
+    term = term.within(MATMUL)
+    return Term(f"−{term.text}", f"-{term.latex}", SUM)
+
+
+def matrix_product(a: Term, b: Term) -> Term:
+    """a @ b."""
+    return joined((a.within(POWER), b.within(POWER)), " @ ", r" \mathbin{@} ", MATMUL)
 
 
 def times(*parts: Term) -> Term:
@@ -158,6 +230,14 @@ def plus(*parts: Term) -> Term:
     return Term(" ".join(text), " ".join(latex), SUM, terms=tuple(terms))
 
 
+def factored(term: Term) -> Term:
+    """A sum with the number that its terms share taken out: a/4 − b/4 is (a − b)/4."""
+    if len(sizes := {abs(part.coefficient) for part in term.terms}) != 1:
+        return term
+    shared: Any = sizes.pop()
+    return times(number(shared), plus(*(_product(x.coefficient / shared, x.powers) for x in term.terms)))
+
+
 def _product(coefficient: Number, pairs: Iterable[tuple[Term, int]]) -> Term:
     exponents: dict[Term, int] = {}
     for base, n in pairs:
@@ -173,14 +253,8 @@ def _product(coefficient: Number, pairs: Iterable[tuple[Term, int]]) -> Term:
         coefficient, top, bottom = float(coefficient), float(coefficient), 1
     above = [numeral(abs(top))] * (abs(top) != 1) + [_raised(base, n) for base, n in factors if n > 0]
     below = [numeral(bottom)] * (bottom != 1) + [_raised(base, -n) for base, n in factors if n < 0]
-    term = _row(above)
-    if below:
-        under = _row(below)
-        latex = rf"\frac{{{term.latex}}}{{{under.latex}}}"
-        term = Term(f"{term.within(PRODUCT)}/{under.within(POWER)}", latex, PRODUCT, stacked=True)
-    if top < 0:
-        term = term.within(MATMUL)
-        term = Term(f"−{term.text}", f"-{term.latex}", SUM)
+    term = fraction(_row(above), _row(below)) if below else _row(above)
+    term = minus(term) if top < 0 else term
     return Term(term.text, term.latex, term.binding, term.stacked, coefficient, factors)
 
 
@@ -191,10 +265,7 @@ def _row(factors: list[Term]) -> Term:
 
 
 def _raised(base: Term, n: int) -> Term:
-    if n == 1:
-        return base
-    base = base.within(ATOM)
-    return Term(base.text + str(n).translate(_SUPERSCRIPTS), f"{{{base.latex}}}^{{{n}}}", POWER)
+    return base if n == 1 else raised(base, numeral(n))
 
 
 def transposed(matrix: Term) -> Term:
@@ -233,8 +304,15 @@ def cases(test: Term, a: Term, b: Term) -> Term:
     """`a` where `test` holds, else `b`."""
     if test.value is not None or a == b:
         return a if test.value else b
+    if test.is_target and b.value == 0:
+        return times(a, test)
     if a.value == 0 or b.value == 0:
         test = replace(test, binding=min(test.binding, RELATION), factors=None, coefficient=Fraction(1))
         return times(a, test) if b.value == 0 else times(b, negated(test))
+    return choice(test, a, b)
+
+
+def choice(test: Term, a: Term, b: Term) -> Term:
+    """As `cases`, untidied."""
     rows = rf"{a.latex} & \text{{if }} {test.latex} \\ {b.latex} & \text{{otherwise}}"
     return Term(f"({a} if {test} else {b})", rf"\begin{{cases}} {rows} \end{{cases}}")

@@ -35,7 +35,7 @@ def decision_boundary(
     scores divide at 0.
     """
     check_model(model)
-    points, labels = _numbers(x), _numbers(y)
+    points, labels = as_numbers(x), as_numbers(y)
     if points.ndim != 2 or points.shape[1] != 2 or not len(points) or not np.isfinite(points).all():
         raise ValueError(f"A decision boundary needs finite points of shape (N, 2), but got {points.shape}.")
     if labels.shape[:1] != points.shape[:1]:
@@ -53,7 +53,7 @@ def decision_boundary(
         raise ValueError("A threshold is for one score per point, and classes 0 and 1, or -1 and 1.")
     leaning = _leaning(scores[..., 0], threshold, signed=kinds[0] == -1) if two_sides else None
 
-    ax = _axes(ax, (5, 4.4))
+    ax = axes_for(ax, (5, 4.4))
     if leaning is not None:
         _shade_scores(ax, across, up, leaning)
         places = (kinds > 0).astype(int)
@@ -93,7 +93,7 @@ def _leaning(scores: Array, threshold: float | None, signed: bool) -> Array:
 
 def _shade_scores(ax: Axes, across: Array, up: Array, leaning: Array) -> None:
     """Two classes: deeper where the model is surer, with a line where it changes its mind."""
-    ax.pcolormesh(across, up, leaning, cmap=_diverging(), vmin=-2.6, vmax=2.6, rasterized=True)
+    ax.pcolormesh(across, up, leaning, cmap=diverging(), vmin=-2.6, vmax=2.6, rasterized=True)
     if leaning.min() < 0 < leaning.max():
         ax.contour(across, up, leaning, levels=[0], colors="#1f2430", linewidths=1)
 
@@ -130,7 +130,7 @@ def confusion_matrix(
     cells = np.searchsorted(kinds, true) * n + np.searchsorted(kinds, predicted)
     counts = np.bincount(cells, minlength=n * n).reshape(n, n)
 
-    ax = _axes(ax, (side := min(3 + 0.25 * n, 8), side))
+    ax = axes_for(ax, (side := min(3 + 0.25 * n, 8), side))
     ax.imshow(counts, cmap="Blues", vmin=0)
     for (row, column), count in np.ndenumerate(counts) if n <= _MOST_COUNTS else ():
         color = "white" if count > 0.6 * counts.max() else "#1f2430" if count else "#b8bfcc"
@@ -151,7 +151,7 @@ def weight_images(weights: Any, shape: Sequence[int] | None = None, *, ax: Axes 
     (3, height, width) or (height, width, 3); a convolution's weights need none. Each picture has its own
     scale, and one in colour shows zero as grey.
     """
-    array = _numbers(weights).astype(float)
+    array = as_numbers(weights).astype(float)
     shape = array.shape[1:] if shape is None else tuple(shape)
     if len(shape) not in (2, 3) or not array.size:
         raise ValueError(f"Pass the shape of one picture, such as (28, 28) or (3, 64, 64), not {shape}.")
@@ -166,7 +166,7 @@ def weight_images(weights: Any, shape: Sequence[int] | None = None, *, ax: Axes 
         images = np.moveaxis(images, 1, -1) if shape[0] == 3 else images
     else:  # one picture a channel
         images = images[..., 0] if shape[2:] == (1,) else images
-        images = _diverging()(images.reshape(-1, *images.shape[-2:]))[..., :3]
+        images = diverging()(images.reshape(-1, *images.shape[-2:]))[..., :3]
 
     count, height, width, _ = images.shape
     columns = math.ceil(math.sqrt(count))
@@ -174,7 +174,7 @@ def weight_images(weights: Any, shape: Sequence[int] | None = None, *, ax: Axes 
     sheet = np.zeros((rows * columns, height + gap, width + gap, 4))
     sheet[:count, :height, :width] = np.concatenate([images, np.ones((count, height, width, 1))], axis=-1)
     sheet = sheet.reshape(rows, columns, *sheet.shape[1:]).swapaxes(1, 2)
-    ax = _axes(ax, (5.5, 5.5 * rows / columns))
+    ax = axes_for(ax, (5.5, 5.5 * rows / columns))
     ax.imshow(sheet.reshape(rows * (height + gap), -1, 4)[:-gap, :-gap], interpolation="nearest")
     ax.set_axis_off()
     return ax
@@ -188,15 +188,15 @@ def activation(
         raise TypeError(f"activation takes a function or a layer, such as F.relu or nn.ReLU(), not {fn!r}.")
     x = np.linspace(*limits, 800)
     with no_grad():
-        y = _numbers(fn(Value(x)))
-        coupled = y.shape != x.shape or not np.allclose(_numbers(fn(Value(x[:9]))), y[:9], equal_nan=True)
+        y = as_numbers(fn(Value(x)))
+        coupled = y.shape != x.shape or not np.allclose(as_numbers(fn(Value(x[:9]))), y[:9], equal_nan=True)
     if coupled:
         raise ValueError(
             "This function mixes its inputs, so it has no single curve. Vary one and hold the others, as in "
             "lambda x: tg.stack([x, 0 * x], axis=1).softmax()[:, 0]."
         )
-    slope = _numbers(elementwise_grad(fn)(x))
-    ax = _axes(ax, (4.5, 3.2))
+    slope = as_numbers(elementwise_grad(fn)(x))
+    ax = axes_for(ax, (4.5, 3.2))
     ax.axhline(0, color="#b8bfcc", lw=0.8)
     ax.axvline(0, color="#b8bfcc", lw=0.8)
     ax.plot(x, _broken_at_jumps(y), color=COLORS[0], lw=2, label="$f(x)$")
@@ -217,7 +217,7 @@ def _broken_at_jumps(y: Array) -> Array:
     return y
 
 
-def _numbers(data: Any) -> Array:
+def as_numbers(data: Any) -> Array:
     if callable(data):
         raise TypeError(f"Expected numbers, not a {type(data).__name__}. For its weights, pass layer.weight.")
     with no_grad():
@@ -227,13 +227,13 @@ def _numbers(data: Any) -> Array:
     return array * 1  # booleans as 0 and 1
 
 
-def _diverging() -> Colormap:
+def diverging() -> Colormap:
     from matplotlib.colors import LinearSegmentedColormap
 
     return LinearSegmentedColormap.from_list("signs", [COLORS[0], "#f7f7f7", COLORS[1]], N=255)
 
 
-def _axes(ax: Axes | None, size: tuple[float, float]) -> Axes:
+def axes_for(ax: Axes | None, size: tuple[float, float]) -> Axes:
     if ax is not None:
         return ax
     import matplotlib.pyplot as plt

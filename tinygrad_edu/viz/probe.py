@@ -27,12 +27,17 @@ class Run:
     dense_calls: list[tuple[Any, list[Any], list[Value]]]  # each dense layer, with what went in and came out
 
 
+def is_dense(module: Any, model: Any) -> bool:
+    """Whether `module` is a column of neurons in the diagram of `model`."""
+    return isinstance(module, _DENSE) and (module is model or not isinstance(module, nn.scalar.Neuron))
+
+
 def run(model: nn.Module, inputs: tuple[Any, ...], dropout: bool = False) -> Run:
     """Call `model` in eval mode, with a graph that reaches back to the inputs."""
     given, calls = [_traceable(x) for x in inputs], []
 
     def watch(module: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
-        if isinstance(module, _DENSE) and (module is model or not isinstance(module, nn.scalar.Neuron)):
+        if is_dense(module, model):
             calls.append((module, leaves(list(inputs)), leaves(output)))
 
     with trial_run(), modes_kept(model), setting(scope=None), watching(watch):
@@ -61,7 +66,7 @@ def blank_input(model: nn.Module) -> Array | None:
     layers = [module for module in model.modules() if isinstance(module, _DENSE)]
     if not layers or set(model.parameters()) - {p for layer in layers for p in layer.parameters()}:
         return None
-    width = _weights(layers[0])[0].shape[1]
+    width = weights_of(layers[0])[0].shape[1]
     return np.zeros((1, width) if isinstance(layers[0], nn.Linear) else width)
 
 
@@ -77,10 +82,10 @@ def columns(model: nn.Module, seen: Run) -> list[Column] | None:
         return None
 
     names = {id(module): name for name, module in model.named_modules()}
-    width = _weights(layers[0])[0].shape[1]
+    width = weights_of(layers[0])[0].shape[1]
     found = [Column(width, _first_row(ins[0], width))]
     for layer, before, after in zip(layers, outs, [*ins[1:], seen.outputs]):
-        weights, biases = _weights(layer)
+        weights, biases = weights_of(layer)
         function = _activation(before, after)
         if function is None or weights.shape[1] != found[-1].size:
             return None
@@ -95,7 +100,7 @@ def _neurons(layer: Any) -> list[Any]:
     return layer.neurons if isinstance(layer, nn.scalar.Layer) else [layer]
 
 
-def _weights(layer: Any) -> tuple[Array, Array | None]:
+def weights_of(layer: Any) -> tuple[Array, Array | None]:
     """(out, in) and (out,)."""
     if isinstance(layer, nn.Linear):
         return layer.weight.numpy(), None if layer.bias is None else layer.bias.numpy()

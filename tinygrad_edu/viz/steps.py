@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
 
-from ..engine import Array, Listener, Value, ancestors, node_of, peek, setting, walk
-from .formulas import Formula, Names, derivative_formulas, forward_formula
-from .notation import MATMUL, digits, numeral, partial, quantity
+from ..engine import Array, Value, chain_rule, node_of, peek
+from ..engine.modes import deriving
+from ..nn.functional.marks import MARKS
+from .computation import BackwardPass, Computation, inputs_of, ones_like
+from .formulas import Formula, derivative_formulas, forward_formula
+from .names import Names
+from .notation import FEW, MATMUL, digits, numeral, partial, quantity
 
 
 @dataclass(eq=False, repr=False)
@@ -47,17 +50,39 @@ class Flow:
         return float(np.sum(self.step._slopes[self.index]))
 
     def __repr__(self) -> str:
-        names = self.step.names
-        slope, receiver = partial(names(self.step.node), names(self.input)), names(self.input)
-        received = quantity(self.contribution)
+        node, names = self.step.node, self.step.names
+        receiver, received = names(self.input), quantity(self.contribution)
+        slope = f"{partial(names(node), receiver)}{role(node, self.index)}"
         if self.local is not None:
             sides = " = ".join(dict.fromkeys([self.formula, digits(self.local)]))
-            factors = (quantity(self.step.grad), numeral(self.local).within(MATMUL))
-            return f"{slope} = {sides}, so {receiver} receives {factors[0]} · {factors[1]} = {received}"
+            product = f"{quantity(self.step.grad)} · {numeral(self.local).within(MATMUL)}"
+            if np.isfinite(self.contribution).all() and not np.isfinite(
+                float(np.sum(self.step.grad)) * self.local
+            ):
+                return f"{slope} = {sides}, but {product} is never computed: {receiver} receives {received}"
+            return f"{slope} = {sides}, so {receiver} receives {product} = {received}"
         if self.derivative.local:
-            summed = ", summed over its copies" if self.input.size < self.step.node.size else ""
+            summed = ", summed over its copies" if self.input.size < node.size else ""
             return f"{slope} = {self.formula}, so {receiver} receives {received}{summed}"
-        return f"{receiver} receives {self.formula}: {received}"
+        gloss = f". Here {self.derivative.gloss}" if self.derivative.gloss else ""
+        return f"{receiver}{role(node, self.index)} receives {self.formula} = {received}{gloss}"
+
+
+def role(node: Value, index: int) -> str:
+    """In x·x, each x has a slope of its own. This says which is meant, where there is doubt."""
+    inputs = inputs_of(node)
+    if sum(x is node.inputs[index] for _, x in inputs) == 1:
+        return ""
+    return f" (as the {('left', 'right')[index]} operand)" if len(inputs) == 2 else f" (as input {index + 1})"
+
+
+@deriving
+def slopes(node: Value) -> dict[int, Array]:
+    """What the inputs would receive from a gradient of 1. Dividing by the real one fails where that is 0."""
+    if node.op in MARKS:
+        return BackwardPass({node: ones_like(node)}).parts[node]
+    wanted = {x for x in node.inputs if x.requires_grad}
+    return {i: part for i, part in enumerate(chain_rule(node, ones_like(node), wanted)) if part is not None}
 
 
 class Step:
@@ -66,9 +91,7 @@ class Step:
     Formulas are written when they are first asked for, so stepping through a large graph is quick.
     """
 
-    def __init__(
-        self, node: Value, grad: Array, sent: list[tuple[int, Array]], names: Callable[[], Names]
-    ) -> None:
+    def __init__(self, node: Value, grad: Array, sent: dict[int, Array], names: Callable[[], Names]) -> None:
         self.node, self.grad, self._sent, self._names = node, grad, sent, names
 
     @property
@@ -79,7 +102,7 @@ class Step:
     @property
     def flows(self) -> list[Flow]:
         """One for each differentiated input. A leaf has none."""
-        return [Flow(self, index, contribution) for index, contribution in self._sent]
+        return [Flow(self, index, contribution) for index, contribution in self._sent.items()]
 
     @property
     def name(self) -> str:
@@ -89,45 +112,30 @@ class Step:
     @cached_property
     def _formulas(self) -> list[Formula | None]:
         node, names = self.node, self.names
-        out = names(node) if node.label else forward_formula(node, names)
-        return derivative_formulas(node, names, out, partial(names(names.root), names(node)))
+        out = names(node) if node.label else forward_formula(node, names, tidy=True)
+        return derivative_formulas(node, names, out, names.gradient(node))
 
     @cached_property
-    def _slopes(self) -> Sequence[Array] | dict[int, Array]:
-        """What the inputs would receive from a gradient of 1. Dividing by `grad` would fail where it is 0."""
-        node, op = self.node, self.node.op
-        assert op
-
-        @np.errstate(all="ignore")
-        def slope(index: int) -> Array:
-            return op.derivative(index)(_ones(node), *node_of(node).saved, **node_of(node).options)  # type: ignore[misc]
-
-        return slope(0) if op.variadic else {index: slope(index) for index, _ in self._sent}
+    def _slopes(self) -> dict[int, Array]:
+        return slopes(self.node)
 
     def __repr__(self) -> str:
         node, names = self.node, self.names
         made = f" = {forward_formula(node, names)}" if node.op else ""
         data = node_of(node).saved[0] if node.op else node.buffer
-        result = f" = {quantity(data)}" if node.size == 1 else f", {quantity(data)}"
-        grad = f" = {quantity(self.grad)}" if node.size == 1 else " in that shape"
-        head = f"{self.name}{made}{result}, with {partial(names(names.root), names(node))}{grad}"
+        shape = f" (shape {node.shape})" if 1 < node.size <= FEW else ""
+        grad = f"{names.gradient(node)} = {quantity(self.grad)}"
+        head = f"{self.name}{made} = {quantity(data)}{shape}, with {grad}"
         return "\n    ".join([head, *map(repr, self.flows)])
-
-
-class _Listener(Listener):
-    def __init__(self) -> None:
-        self.sent: dict[Value, list[tuple[int, Array]]] = defaultdict(list)
-
-    def flow(self, node: Value, index: int, grad: Array, contribution: Array) -> None:
-        self.sent[node].append((index, contribution))
-
-
-def _ones(node: Value) -> Array:
-    return np.ones(node.shape, node.dtype)[()]
 
 
 def backward_steps(loss: Value) -> Iterator[Step]:
     """The steps of `loss.backward()`, from the loss to the leaves. No `.grad` is changed."""
+    return steps_of(computation_of(loss))
+
+
+def computation_of(loss: Value) -> Computation:
+    """What lies behind `loss`, if a backward pass can start from it."""
     if not isinstance(loss, Value):
         raise TypeError(
             f"The loss must be a Value, not {type(loss).__name__}. "
@@ -144,15 +152,10 @@ def backward_steps(loss: Value) -> Iterator[Step]:
             "Reduce it with .sum() or .mean(), or pick one element."
         )
     peek("Looking at the steps of a backward pass")
-    nodes, listener = ancestors(loss), _Listener()
-    with setting(listeners=(listener,)):
-        gradients = walk(nodes, {loss: _ones(loss)})
+    return Computation([loss])
 
-    @cache
-    def names() -> Names:
-        found = Names(nodes)
-        for node in reversed(nodes):  # made-up names count up along the forward pass
-            found(node)
-        return found
 
-    return (Step(node, gradients[node], listener.sent[node], names) for node in nodes if node in gradients)
+def steps_of(computation: Computation) -> Iterator[Step]:
+    backward, names = computation.backward, cache(lambda: Names(computation))
+    reached = [value for value in reversed(computation.values) if value in backward.grads]
+    return (Step(value, backward.grads[value], backward.parts[value], names) for value in reached)

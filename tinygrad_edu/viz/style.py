@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 INK, GREY, RULE, PAPER, PANEL = "#1f2430", "#667085", "#b8bfcc", "#ffffff", "#f5f6f8"
 # Blue against orange survives every common kind of colour blindness, and each number carries its sign too.
 NEGATIVE, POSITIVE, MIXED, BROKEN = "#2f7fc1", "#e8821e", "#8c8c8c", "#1f2430"
+FONT = "Arial,Helvetica,sans-serif"
 DECADES = 4  # of gradient size, between the strongest tint and the faintest
 
 
@@ -25,7 +26,7 @@ def canvas(**attributes: str) -> graphviz.Digraph:
     """An empty graph in the house style."""
     import graphviz
 
-    font = {"fontname": "Arial,Helvetica,sans-serif", "fontcolor": INK, "fontsize": "11"}
+    font = {"fontname": FONT, "fontcolor": INK, "fontsize": "11"}
     return graphviz.Digraph(
         "drawing",
         graph_attr={**font, "pad": "0.15", "tooltip": " ", **attributes},
@@ -37,14 +38,14 @@ def canvas(**attributes: str) -> graphviz.Digraph:
 def printable(label: object) -> str:
     """A label with the characters that no format can show, such as NUL, spelled as Python spells them."""
     return "".join(
-        ascii(c)[1:-1]
-        if c != "\n" and (unicodedata.category(c) in _UNPRINTABLE or c in "\ufffe\uffff")
-        else c
+        ascii(c)[1:-1] if c != "\n" and (unicodedata.category(c) in _UNPRINTABLE or c in _DISTURBING) else c
         for c in str(label)
     )
 
 
 _UNPRINTABLE = ("Cc", "Cs", "Zl", "Zp")
+# Two that XML forbids, and those that would turn the text after a label round.
+_DISTURBING = "\ufffe\uffff\u202a\u202b\u202c\u202d\u202e\u2066\u2067\u2068\u2069"
 _LONGEST = 2000  # characters: once escaped, more might pass the 16,384 bytes at which Graphviz gives up
 
 
@@ -82,8 +83,10 @@ def number(x: Any, digits: int = 4) -> str:
     """A number in few characters, with a true minus sign."""
     if isinstance(x, bool | np.bool_ | int | np.integer):
         return str(x).replace("-", "−")
+    if digits == 4 and x == type(x)(f"{x:.6g}"):  # as somebody typed it
+        digits = 6
     shown = f"{float(x) + 0.0:.{digits}g}"  # adding 0.0 turns -0.0 into 0.0
-    if "e+" in shown and abs(float(x)) < 999_999:
+    if "e+" in shown and abs(float(x)) < max(999_999, 10**digits):
         shown = f"{float(x):.0f}"
     return shown.replace("e-0", "e-").replace("e+0", "e").replace("e+", "e").replace("-", "−")
 
@@ -112,13 +115,11 @@ def condensed(arrays: list[Array]) -> list[Array]:
     return [joined.min(), joined.max()] if joined.size else [joined]
 
 
-def summary(arrays: list[Array]) -> str:
-    """A scalar's number, a short vector's numbers, or the range of anything larger."""
+def summary(arrays: list[Array], digits: int = 4) -> str:
+    """A scalar's number, or the range of anything larger."""
     x = np.ravel(condensed(arrays))
     if x.size <= 1:
-        return number(x[0]) if x.size else "empty"
-    if len(arrays) == 1 and x.size <= 3:
-        return "[" + ", ".join(number(element, 3) for element in x) + "]"
+        return number(x[0], digits) if x.size else "empty"
     low, high = x.min(), x.max()
     if low != low:
         return "has nan"
@@ -134,6 +135,11 @@ def tint(color: str, strength: float) -> str:
     """`color`, thinned with white: all white at strength 0."""
     channels = [int(color[i : i + 2], 16) for i in (1, 3, 5)]
     return "#" + "".join(f"{round(255 + (c - 255) * strength):02x}" for c in channels)
+
+
+def sign_color(x: float, largest: float) -> str:
+    """Blue below zero and orange above, in full at `largest`."""
+    return tint(POSITIVE if x > 0 else NEGATIVE, abs(x) / (largest or 1)) if math.isfinite(x) else BROKEN
 
 
 def gradient_colors(grad: Array, largest: float) -> tuple[str, str]:
