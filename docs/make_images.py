@@ -1,24 +1,32 @@
 """Make the pictures in docs/images by running the code of docs/drawing.md: python docs/make_images.py
 
-The stepper's screenshot needs `chromium`.
+The screenshots need `chromium`.
 """
 
 import contextlib
-import os
 import re
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 import matplotlib
 from PIL import Image
+from playwright.sync_api import sync_playwright
 
 DOCS = Path(__file__).resolve().parent
-CHROMIUM = (
-    "chromium --headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1000,520 --screenshot=stepper.png"
-)
+SCREENSHOTS = {"stepper": ("#7", 480, None), "inspector": ("#7", 730, "W"), "movie": ("#150", 720, None)}
+
+
+def take_screenshots() -> None:
+    """Each page at its step, in a window of its height, and with its box selected."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        for name, (step, height, box) in SCREENSHOTS.items():
+            page = browser.new_page(viewport={"width": 1120, "height": height})
+            page.goto(Path(f"{name}.html").resolve().as_uri() + step)
+            if box:
+                page.get_by_role("button", name=box, exact=True).click()
+            page.screenshot(path=f"{name}.png")
 
 
 def main() -> None:
@@ -26,12 +34,12 @@ def main() -> None:
     page = (DOCS / "drawing.md").read_text("utf-8")
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-        flags = [f"--user-data-dir={folder}/profile", *["--no-sandbox"] * (os.getuid() == 0)]
-        waiting = Path(folder, "stepper.html").as_uri() + "#7"
-        subprocess.run([*CHROMIUM.split(), *flags, waiting], check=True, capture_output=True)
+        take_screenshots()
         for name in re.findall(r"images/(\w+\.\w+)", page):
             if name.endswith(".png"):  # a palette makes it smaller
-                Image.open(name).convert("RGB").quantize(256).save(name, optimize=True)
+                Image.open(name).convert("RGB").quantize(256, Image.Quantize.FASTOCTREE).save(
+                    name, optimize=True
+                )
             shutil.copy(name, DOCS / "images")
 
 
