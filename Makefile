@@ -8,11 +8,14 @@ SPREAD = --numprocesses auto --dist worksteal
 SWEEP = tests/compiler/test_targets.py
 PROGRAMS ?= 44
 
-.PHONY: demo lint test lint-scripts test-newest test-targets bench install-test reference
+.PHONY: demo browsers lint test lint-scripts test-newest test-targets bench install-test reference
 .PHONY: test-platforms test-wheels test-colab test-oldest test-windows test-arm
 
 demo: $(VENV)/.data
 	$(BIN)/python examples/demo.py
+
+# After this, `make test` also tries the pages, in those of chromium and firefox-esr that are on the PATH.
+browsers: $(VENV)/.browsers
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
