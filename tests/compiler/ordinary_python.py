@@ -43,7 +43,7 @@ def passed_on(x): return x
 fetch, check, same = getattr, isinstance, operator.is_
 TABLE, WEIGHTS, log, count = np.arange(4.0) + 1, {1: 5.0, 2: 0.5}, [], 0
 w = Value([0.5, -1.0, 2.0, 0.25])
-opt = optim.SGD([w], lr=0.01)
+opt, SPEEDS = optim.SGD([w], lr=0.01), {w: 0}
 state = types.SimpleNamespace(out=None, mean=np.zeros(4), running=Value(np.zeros(4), requires_grad=False))
 """
 DTYPES = "float32 float64 bool int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()  # noqa: SIM905
@@ -199,6 +199,7 @@ EFFECTS = [
     "old = w.data; w.data *= 0.9; y = y + old",
     "old = w.data[::-1]; w.data[:] += 0.1; y = y + old",
     "y = w.data",
+    "(w * a).tanh().sum().backward(); SPEEDS[w] = SPEEDS[w] / 2 + w.grad; w.grad.fill(0); y = SPEEDS[w]",
     "print(end='', file=None); log.append(y.sum() > 1)",
     "state.mean = 0.9 * state.mean + 0.1 * (a > 1)",
     "with tg.no_grad():\n  state.running = 0.9 * state.running + 0.1 * w * (a > 1)\ny = y + state.running",

@@ -561,6 +561,20 @@ def test_backward_through_a_result_is_an_error():
     assert w.grad == 0
 
 
+def test_numbers_that_keep_failing_a_check_get_a_recording_of_their_own():
+    w, mask = Value(np.ones((3, 1))), np.arange(5)[:, None] > 0
+
+    @tg.jit(strict=True)
+    def gradient(x):
+        w.grad = None
+        tg.where(mask, x @ w, 0).sum().backward()
+        return w.grad
+
+    for x in [X] + [np.where(mask, X, np.nan)] * 4:
+        assert_same(gradient(x), X[1:].sum(0)[:, None])
+    assert len(gradient.compiled.replays) == 2
+
+
 def test_show():
     f = tg.jit(lambda x: np.tanh(x))
     with pytest.raises(RuntimeError, match="Call the function first"):

@@ -105,7 +105,6 @@ CASES = {
     "base of a view": "y = x * 2\nout = y[0]\ny += 1  # culprit",
     "view of a base": "out = x * 2\nrow = out.T[0]\nrow += 1  # culprit",
     "gradient's element": "w.grad[0] = 5",
-    "gradient filled": "w.grad.fill(5)",
     "gradient as out": "np.clip(w.grad, -1, 1, out=w.grad)",
     "caught error": "try:\n    out = w[(x[0, 0] > 0) * 7]  # culprit\nexcept IndexError:\n    out = w * 0",
     "earlier graph": ("opt.zero_grad(); (h * x).sum().backward()", "h = w * w"),

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Replay:
             *buffers,
             f"if {it(self.program.launch)}({arrays}):  # it failed, and has changed nothing",
             f"    {it(self.program)}.raise_if_interrupted()",
-            f"    return {it(EAGER)}",
+            f"    return next({it(_after_failures(recording))})",
             *after,
             f"return {recording.expression}",
         ]
@@ -114,3 +115,13 @@ def _after_forwards(recording: Recording) -> Callable[[], bool]:
     guards = recording.guards.all.values() if recording.plain.forwards else ()
     tests = ["True", *(guard.test for guard in guards if not guard.slow)]
     return recording.source.function("unchanged", "", [*unless(tests, "return False"), "return True"])
+
+
+def _after_failures(recording: Recording) -> Iterator[Any]:
+    """What a run that fails returns, each time. Most failures are errors, which the function must raise.
+
+    But a check may also fail on numbers for which there is another way, as for a NaN behind a mask. So the
+    2nd, 4th, 8th, ... failure asks for a new recording, unless that would run a user's op yet again.
+    """
+    may_ask = not recording.plain.forwards
+    return (MISS if may_ask and n > 1 and n.bit_count() == 1 else EAGER for n in itertools.count(1))

@@ -24,7 +24,8 @@ from .purity import PLAIN
 from .source import GENERATED, GONE, Source, counts_by_value
 
 CONTAINERS = (OrderedDict, dict, list, tuple, deque, set, frozenset)
-FEW = 12  # up to this many items are tested one by one
+# Each item of a list or a dict is a slot, in which the function may store, if they are few or there is room.
+FEW, ROOM = 12, 2000
 _ALWAYS = ("__module__", "__doc__", "__dict__", "__weakref__", "__firstlineno__", "__static_attributes__")
 REPLACED: Any = object()  # what a slot holds was put there during this call
 
@@ -113,7 +114,7 @@ class Guards:
         else:
             test = "True" if varies else source.same(slot.reading(source), thing)
         if not isinstance(thing, CONTAINERS):
-            self.all.pop((id(slot.owner), f"valueless {slot.key}"), None)  # this guard says more
+            self.all.pop((id(slot.owner), ("valueless", slot.key)), None)  # this guard says more
         if slot.get() is not thing and not counts_by_value(thing):  # a new object each time it is asked
             self.all[place] = Guard("False", what, self.line, tuple)
             return thing
@@ -127,7 +128,7 @@ class Guards:
         if (id(owner), slot[1:]) in self.all and not isinstance(thing, CONTAINERS):
             return
         quick = f"{now} is {it(thing)} or " * isinstance(thing, PLAIN)
-        self.add(owner, f"valueless {name}", f"({quick}not {it(holds_values)}({now}))", name)
+        self.add(owner, ("valueless", name), f"({quick}not {it(holds_values)}({now}))", name)
 
     def names(self, owner: Any, what: str, count_only: bool = False) -> None:
         """Which attributes `owner` has. A new one could hide another, or be asked for by `hasattr`."""
@@ -169,15 +170,18 @@ class Guards:
         if kind in (tuple, frozenset):
             return items
         undo, exact = partial(_refill, kind, holder, items), type(holder) in (list, dict)
+        by_item = len(holder) <= max(FEW, ROOM - len(self.all))
         if exact and kind is list and all(map(_compares_by_identity, items)):
             self.add(holder, "contents", f"{it(holder)} == {it(items)}", what, undo)
-        elif exact and kind is list and len(holder) <= FEW:
+        elif exact and kind is list and by_item:
             self.add(holder, "contents", f"len({it(holder)}) == {len(holder)}", what, undo)
             return [self.item(holder, i, what) for i in range(len(holder))]
-        elif exact and kind is dict and (not ordered or all(type(key) is str for key in holder)):
-            test = (
-                f"[*{it(holder)}] == {it(list(holder))}" if ordered else f"len({it(holder)}) == {len(holder)}"
-            )
+        elif exact and kind is dict and by_item:
+            test = f"[*{it(holder)}] == {it(list(holder))}"
+            if not ordered:
+                test = f"len({it(holder)}) == {len(holder)}"
+            elif any(type(key) is not str for key in holder):  # 1 is equal to 1.0, and a Value to many things
+                test = f"equal((*{it(holder)},), {it(tuple(holder))})"
             self.add(holder, "contents", test, what, undo, held=(holder, set(holder)))
             return [*holder, *(self.item(holder, key, what) for key in holder)]
         else:
@@ -199,7 +203,7 @@ class Guards:
         self.add(array, "contents", test, what, partial(np.copyto, array, before), slow=len(content) > 2**20)
 
     def add(
-        self, owner: Any, part: str, test: str, what: str, undo: Callable[[], Any] = tuple, **more: Any
+        self, owner: Any, part: Any, test: str, what: str, undo: Callable[[], Any] = tuple, **more: Any
     ) -> None:
         self.all.setdefault((id(owner), part), Guard(test, what, self.line, undo, **more))
 

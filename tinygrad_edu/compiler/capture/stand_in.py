@@ -136,6 +136,9 @@ class StandIn(Value):
     def __getitem__(self, key: Any) -> Any:
         return self if self._is_all(key) else super().__getitem__(key)
 
+    def fill(self, number: Any) -> None:
+        self[...] = number
+
     def _is_all(self, key: Any) -> bool:
         return bool(self.ndim) and (key is ... or (type(key) is slice and key == slice(None)))
 
@@ -203,6 +206,10 @@ for _name in "add sub mul truediv floordiv mod pow and or xor rshift matmul".spl
 for _name in "repr str round contains lshift rlshift rrshift divmod rdivmod reduce_ex".split():  # noqa: SIM905
     setattr(StandIn, f"__{_name}__", _passed_on(f"__{_name}__"))
 for _name in dir(np.ndarray):
-    if not _name.startswith("_") and _name != "view" and callable(getattr(StandIn, _name, None)):
+    if (
+        not _name.startswith("_")
+        and _name not in ("view", "fill")
+        and callable(getattr(StandIn, _name, None))
+    ):
         setattr(StandIn, _name, _passed_on(_name))
 StandIn.view = property(operator.methodcaller("__getattr__", "view"))  # type: ignore[attr-defined]
