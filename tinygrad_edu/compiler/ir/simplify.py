@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from dataclasses import replace
 from functools import reduce
 from typing import Any
@@ -65,7 +66,8 @@ class _Rewriter:
     def __init__(self) -> None:
         self.nodes: list[Node] = []
         self._known: dict[Any, Node] = {}
-        self._slice_sums = SliceSums(self.make)
+        me = weakref.proxy(self)  # a cycle would keep every node alive until the collector runs
+        self._slice_sums = SliceSums(lambda *args, **options: me.make(*args, **options))
 
     def leaf(self, node: Node) -> Node:
         """Equal scalars become one node, and an array of equal elements becomes a broadcast scalar."""
