@@ -129,3 +129,28 @@ def test_a_chain_of_constant_gradients_is_not_kept():
         assert tracemalloc.get_traced_memory()[1] < 50 * x.nbytes
     finally:
         tracemalloc.stop()
+
+
+def test_a_step_down_the_gradient_of_a_lookup_touches_only_its_rows():
+    def train(compile):
+        table = tg.Value(normal(5000, 8))
+        optimizer = tg.optim.SGD([table], lr=0.1)
+
+        @compile
+        def step(tokens):
+            np.tanh(table[tokens]).sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+        for tokens in ([3, 3, 7], [7, 4999, -1], [0, 1, 3]):
+            step(np.array(tokens))
+        return step, table.numpy()
+
+    step, table = train(lambda step: tg.jit(step, strict=True))
+    np.testing.assert_allclose(table, train(lambda step: step)[1], atol=1e-6)
+    assert "40000" not in step.show("plan")
+
+
+def test_very_many_lookups_of_one_row_do_not_drift():
+    slope = tg.jit(tg.grad(lambda table, tokens: (table[tokens] * 0.1).sum()))
+    np.testing.assert_allclose(slope(normal(2), np.zeros(10**6, int)), [1e5, 0], rtol=1e-6)

@@ -9,6 +9,7 @@ import numpy as np
 from ...engine import Array, Op
 from ...engine.guesses import WrongGuessError
 from ...engine.ops import elementwise, indexing, linalg, reductions, shapes
+from ...engine.ops.shortcuts import LONG_SUM
 from .graph import check, has_flags, put, take
 
 
@@ -97,6 +98,8 @@ def _index(x: Array, *arrays: Array, key: indexing.Key) -> Array | None:
 def _scatter(x: Array, *arrays: Array, key: indexing.Key, shape: tuple[int, ...]) -> Array | None:
     if not _by_integers(key, arrays):
         return None
+    if x.dtype == np.float32 and x.size > LONG_SUM * math.prod(shape):  # long sums would drift
+        return indexing.scatter(x.astype(np.float64), *arrays, key=key, shape=shape).astype(np.float32)
     it = _Lookup(shape, key, arrays)
     if x.ndim != len(it.placed) or x.size != it.rows.size * it.table[1]:
         return None

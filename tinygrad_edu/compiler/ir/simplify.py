@@ -110,6 +110,8 @@ class _Rewriter:
         assert op
         if op is ew.add and node.shape and (in_place := self._slice_sums.rewritten(node)):
             return in_place
+        if op is ew.subtract and node.shape and (in_place := self._slice_sums.less_rows(node)):
+            return in_place
         if node.shape and any(arg.op is shapes.broadcast_to for arg in args):
             # Work on the small arrays, and broadcast the result.
             small = (arg.args[0] if arg.op is shapes.broadcast_to else arg for arg in args)

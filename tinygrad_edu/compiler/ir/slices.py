@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...engine.ops import indexing, shapes
+from ...engine.ops.elementwise import multiply, negative
 from .graph import Node, Shape, add_at, add_rows, has_flags, put
 
 
@@ -30,6 +31,17 @@ class SliceSums:
             if table.op is put:
                 added = self.make(add_rows, self.make(shapes.reshape, base, shape=table.shape), *table.args)
                 return self.make(shapes.reshape, added, shape=total.shape)
+        return None
+
+    def less_rows(self, difference: Node) -> Node | None:
+        """table − rate · gradient, where the gradient is that of a lookup of few rows, changes only those."""
+        table, step = difference.args
+        for rate, gradient in (step.args, step.args[::-1]) if step.op is multiply else ():
+            if gradient.op is put and not rate.shape and 4 * gradient.args[0].size <= gradient.size:
+                rows, index = gradient.args
+                if {(x.shape, x.dtype) for x in (table, gradient)} == {(difference.shape, difference.dtype)}:
+                    steps = self.make(negative, self.make(multiply, rate, rows))
+                    return self.make(add_rows, table, steps, index)
         return None
 
     def _with_slice(self, base: Node, term: Node) -> Node:

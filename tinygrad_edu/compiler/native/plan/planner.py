@@ -87,7 +87,7 @@ class Planner:
         """Room for `node` that holds `base`: if possible, the very memory of `base`."""
         if base in self.overwritable and self.homes.keys().isdisjoint((base, node)):
             self.views[node] = self.view(base)
-        elif self.place(node) != self.view(base):
+        elif self.place(node).buffer.slot != self.view(base).buffer.slot or base.op:  # unless it is that port
             self.copy(self.view(base), self.views[node])
         return self.views[node]
 
