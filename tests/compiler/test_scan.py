@@ -1,5 +1,6 @@
 """A compiled `scan` gives what the Python loop gives, from one copy of its body."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 
 import tinygrad_edu as tg
 from tinygrad_edu import nn, optim
+from tinygrad_edu.compiler.native.llvm import machine
 from tinygrad_edu.engine.tree import leaves
 from tinygrad_edu.nn import functional as F
 
@@ -429,3 +431,46 @@ def test_what_is_discarded_across_the_edge_of_a_loop_adds_nothing(function):
 @pytest.mark.parametrize("shape", [(0, 3), (1, 3), (4, 0)])
 def test_no_turns_one_turn_and_empty_rows(shape):
     rolled(lambda xs: tg.scan(lambda h, x: (h + x.sum(), x * h), 1.0, xs), normal(*shape), loops=0)
+
+
+@pytest.fixture
+def two_threads(monkeypatch):
+    target = replace(machine.host(), threads=2)
+    monkeypatch.setattr(machine, "host", lambda: target)
+
+
+@pytest.mark.parametrize(
+    "body, is_shared",
+    [
+        ("h @ w + x", True),
+        ("np.concatenate([h[:, 4:], x[..., :4]], 1) * h.sum(1, keepdims=True) / 8 + w[0]", True),
+        ("(h.reshape(8, 2, 4) @ x.reshape(8, 4, 2)).reshape(8, 4) @ w[:4] / 8", True),
+        ("w @ h + x", False),
+        ("h @ x / 4", False),
+        ("h[::-1] + x", False),
+        ("h[..., ::-1, :] + x", False),
+        ("h.T + x", False),
+        ("h.sum(0) / 8 + x", False),
+        ("h.sum(1) / 8 + x", False),
+        ("np.broadcast_to(h.sum(1) / 8, (8, 8)) @ w + x", False),
+        ("h * w + x", False),
+        ("np.roll(h, 1, 0) + x", False),
+        ("h.reshape(4, 16)[:, ::-1].reshape(8, 8) + x", False),
+        ("np.cumsum(h, 0) / 8 + x", False),
+    ],
+)
+def test_threads_share_out_a_batch_only_if_its_rows_never_meet(body, is_shared, two_threads):
+    turn = eval(f"lambda w: lambda h, x: (np.tanh({body}) / 2, h)", {"np": np})
+
+    def function(w, h, xs):
+        return (tg.scan(turn(w), h, xs)[1] ** 2).sum()
+
+    w, h, xs = doubles((8, 8), (8, 8), (400, 8, 8))
+    plan = rolled(tg.value_and_grad(function, (0, 1, 2)), w / 2, h, xs, loops=2)
+    assert plan.partition("repeat 400 times")[2].startswith(", in 2 parts") == is_shared
+
+
+@pytest.mark.parametrize("body", ["h.sum(1) + x", "h @ x.sum(1) + x", "(h @ x.sum(1))[:, None] + x"])
+def test_rows_that_meet_where_one_row_each_would_broadcast(body, two_threads):
+    turn = eval(f"lambda h, x: (np.tanh({body}) / 2, h)", {"np": np})
+    assert "parts" not in rolled(lambda h, xs: tg.scan(turn, h, xs)[0], *doubles((2, 2), (4001, 2, 2)))

@@ -10,7 +10,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from ...engine import Array, Options
-from .graph import Dataflow
+from ...engine.ops import elementwise, indexing, reductions, shapes
+from ...engine.ops.linalg import matmul
+from .graph import Dataflow, Node, add_at
+from .shape_rules import infer
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,3 +45,66 @@ class Turns:
     def __str__(self) -> str:
         heading = f"{self.length} turns{', last first' * self.reverse}, carrying {self.carried} ports:"
         return "\n    ".join([heading, *str(self.body).splitlines()]) + "\n"
+
+
+def narrowed(turns: Turns, rows: int) -> Dataflow | None:
+    """The body for only so many `rows` of what it carries, slices and writes, if no row meets another.
+
+    That holds where the rows are the examples of a batch. Any few of them can then take all turns alone.
+    """
+    body = turns.body
+    varying = [x for port, x in body.reads.items() if port < turns.carried + turns.sliced]
+    if len({x.shape[:1] for x in [*varying, *body.writes.values()]}) > 1:
+        return None
+    new = {x: Node(None, (), {}, (rows, *x.shape[1:]), x.dtype) for x in varying}
+    for node in body.nodes:
+        if not new.keys().isdisjoint(node.args):
+            if (narrow := _for_fewer_rows(node, new, varying[0].shape[0], rows)) is None:
+                return None
+            new[node] = narrow
+    if not new.keys() >= set(body.writes.values()):
+        return None
+    reads, writes = (
+        {port: new.get(x, x) for port, x in ports.items()} for ports in (body.reads, body.writes)
+    )
+    return Dataflow([new.get(x, x) for x in body.nodes], reads, writes, body.lasting)
+
+
+def _for_fewer_rows(node: Node, new: dict[Node, Node], before: int, rows: int) -> Node | None:
+    """Most ways to mix rows show in the shapes: with fewer rows, the result no longer has as many."""
+    if node.op is None or _mixes_unseen(node, [arg for arg in node.args if arg in new]):
+        return None
+    shape = (rows, *node.shape[1:])
+    options = node.options | {"shape": shape} if "shape" in node.options else node.options
+    try:
+        narrow = infer(node.op, *(new.get(x, x) for x in node.args), **options)
+    except ValueError:
+        return None
+    return narrow if (node.shape[:1], narrow.shape) == ((before,), shape) else None
+
+
+def _mixes_unseen(node: Node, with_rows: list[Node]) -> bool:
+    """Whether `node` may mix the rows of some of its arguments, even though the shapes fit."""
+    op, args = node.op, node.args
+    if op in (add_at, shapes.concatenate) and len(with_rows) < len(args):
+        return True
+    if op in (add_at, indexing.index, indexing.scatter):
+        key, whole = node.options["key"] or (...,), node if op is indexing.scatter else args[0]
+        keeps_first = key[0] == slice(None) or (key[0] is ... and len(key) <= whole.ndim)
+        return indexing.ARRAY in key or not keeps_first
+    if op is matmul and args[1] in with_rows and args[1].ndim < 3:
+        return True
+    if op and (op.kind == "elementwise" or op in _BROADCASTING):
+        return any(x.ndim < node.ndim for x in with_rows)
+    return op not in _ALONG_AXES
+
+
+_BROADCASTING = {elementwise.where, elementwise.astype, shapes.broadcast_to, matmul}
+_ALONG_AXES = {
+    reductions.sum,
+    reductions.max,
+    reductions.min,
+    shapes.reshape,
+    shapes.transpose,
+    shapes.concatenate,
+}

@@ -11,6 +11,7 @@ import numpy as np
 from .arena import place_in_arena
 from .kernels.kernel import Call, Kernel
 from .kernels.others import Instructions
+from .kernels.repeat import Repeat
 from .llvm.builder import Function, Index, Int
 from .llvm.vectors import UINT8
 from .memory import (
@@ -79,7 +80,9 @@ def _with_bodies_emitted(plan: Plan) -> tuple[Plan, dict[int, str]]:
     for position, body in plan.bodies.items():
         (kernel, ports), inner = plan.calls[position], emit(body)
         table = {slot: in_slot(slot) for slot in range(FIRST_PORT)} | dict(enumerate(ports, FIRST_PORT))
-        table[ARENA] = temporary((inner.arena_bytes,), UINT8)
+        assert isinstance(kernel, Repeat)
+        table[ARENA] = temporary((kernel.parts, inner.arena_bytes), UINT8)
+        kernel = replace(kernel, moves=(*kernel.moves, (ARENA, 0, inner.arena_bytes)))
         table |= {slot: held(x) for slot, x in {STEP: inner.text, **inner.constants, **inner.bodies}.items()}
         plan.calls[position] = Call(kernel, tuple(table[slot] for slot in range(len(table))))
     return plan, bodies

@@ -6,19 +6,20 @@ from dataclasses import dataclass
 
 from ..llvm.builder import Function, Int
 from ..memory import STEP
-from .others import Serial
+from .kernel import Kernel
 
 
 @dataclass(frozen=True)
-class Repeat(Serial):
+class Repeat(Kernel):
     """Its operands are the table of another step, the body. After each turn some of them move on a row."""
 
     length: int
-    moves: tuple[tuple[int, int], ...]  # which slot, and by how many bytes
-    can_fail = True
+    moves: tuple[tuple[int, int, int], ...]  # which slot; by how many bytes for each turn, and for each part
+    parts: int
+    is_tiny, can_fail = False, True
 
     def __str__(self) -> str:
-        return f"repeat {self.length} times:"
+        return f"repeat {self.length} times"
 
     def emit(self, f: Function, addresses: list[str], part: Int) -> None:
         table = f.stack(f"[{len(addresses)} x ptr]")
@@ -26,8 +27,8 @@ class Repeat(Serial):
             f.do(f"store ptr {address}, ptr {f.word(table, slot)}")
 
         def take_turn(turn: Int) -> None:
-            for slot, step in self.moves:
-                row = f.value(f"getelementptr i8, ptr {addresses[slot]}, i64 {turn * step}")
+            for slot, step, share in self.moves:
+                row = f.value(f"getelementptr i8, ptr {addresses[slot]}, i64 {turn * step + part * share}")
                 f.do(f"store ptr {row}, ptr {f.word(table, slot)}")
             with f.when("ne", f.value(f"call i32 {addresses[STEP]}(ptr {table})"), 0, "i32"):
                 f.leave("i32 1")

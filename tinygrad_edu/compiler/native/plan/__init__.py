@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from ....engine.ops import linalg
-from ...ir.graph import Dataflow, Node, loop
+from ...ir.graph import Dataflow, Node, check, loop
+from ...ir.loops import Turns, narrowed
 from ..fuse import Fused, fuse
 from ..llvm.machine import Target
-from ..llvm.primitives import cost
+from ..llvm.primitives import cost, is_elementwise, is_reduction
 from ..memory import FIRST_PORT, packed_strides, whole
-from .in_place import joined_in_place, overwritable, written_in_place
+from .in_place import is_native, joined_in_place, overwritable, written_in_place
 from .loops import lower_loop, preferred_orders
 from .lowering import lower
 from .planner import Plan, Planner
@@ -55,13 +56,34 @@ def _lowered(planner: Planner, fused: Fused, target: Target) -> Plan:
 def _loop(outer: Planner, node: Node, target: Target) -> None:
     """The body of a loop is planned as a step of its own."""
     turns = node.options["turns"]
-    fused, orders = fuse(turns.body, side_by_side=True), preferred_orders(turns)
+    parts, body = _shared_out(turns, target)
+    target = replace(target, threads=1) if parts > 1 else target
+    fused, orders = fuse(body, side_by_side=True), preferred_orders(turns)
     inner = _planner(fused, max(len(node.args), max(turns.body.writes) + 1), target)
     inner.plan.callbacks, inner.homes = outer.plan.callbacks, joined_in_place(fused, inner.homes)
     for port, order in orders.items():
-        x = turns.body.reads[port]
+        x = body.reads[port]
         inner.views[x] = inner.views[x]._replace(strides=packed_strides(x.shape, order))
-    lower_loop(outer, node, _lowered(inner, fused, target), orders)
+    lower_loop(outer, node, _lowered(inner, fused, target), orders, parts)
+
+
+def _shared_out(turns: Turns, target: Target) -> tuple[int, Dataflow]:
+    """Among how many threads to share out a batch, each taking all turns with its rows; and their body.
+
+    They need not wait for each other, so this pays even where one turn is far too short to share.
+    """
+    body, cycles = turns.body, _cycles(turns.body)
+    rows = next(iter(body.writes.values())).shape[:1]
+    can_fail = any(
+        x.op is check or not (x.is_view or is_elementwise(x) or is_reduction(x) or is_native(x))
+        for x in body.nodes
+    )
+    if rows and cycles * turns.length >= LEAST_CYCLES_TO_SHARE / 4 and not can_fail:
+        fewest = 1 if cycles < LEAST_CYCLES_TO_SHARE else 4  # each thread reads all of a large weight
+        for parts in range(min(target.threads, rows[0] // fewest), 1, -1):
+            if rows[0] % parts == 0 and (narrow := narrowed(turns, rows[0] // parts)):
+                return parts, narrow
+    return 1, body
 
 
 def _cycles(graph: Dataflow) -> float:

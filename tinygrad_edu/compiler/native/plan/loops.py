@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from ....engine.ops import shapes
 from ...ir.graph import Node, Shape, unpack
 from ...ir.loops import Turns
@@ -23,7 +25,7 @@ def preferred_orders(turns: Turns) -> dict[int, Shape]:
     return orders
 
 
-def lower_loop(planner: Planner, node: Node, body: Plan, orders: dict[int, Shape]) -> None:
+def lower_loop(planner: Planner, node: Node, body: Plan, orders: dict[int, Shape], parts: int) -> None:
     """Carries are updated in place among the results. Ports for rows start at the first turn's, and move."""
     turns: Turns = node.options["turns"]
     block, views = planner.place(node), dict(enumerate(map(planner.view, node.args)))
@@ -35,9 +37,12 @@ def lower_loop(planner: Planner, node: Node, body: Plan, orders: dict[int, Shape
     moves = []
     for port, view in views.items():
         views[port] = view = planner.packed(view, order=orders.get(port))
-        if port >= len(node.args) or turns.carried <= port < turns.carried + turns.sliced:
-            row = view.strides[0] * view.dtype.itemsize
-            views[port] = view._replace(start=view.start + turns.reverse * (turns.length - 1) * row)
-            moves.append((body.slots[port], -row if turns.reverse else row))
-    planner.call(Repeat(turns.length, tuple(moves)), *(views[port] for port in body.slots))
+        size = math.prod(view.shape) * view.dtype.itemsize
+        if port < turns.carried:
+            moves.append((body.slots[port], 0, size // parts))
+        elif port < turns.carried + turns.sliced or port >= len(node.args):
+            row = size // turns.length
+            views[port] = view._replace(start=view.start + turns.reverse * (size - row))
+            moves.append((body.slots[port], -row if turns.reverse else row, row // parts))
+    planner.call(Repeat(turns.length, tuple(moves), parts), *(views[port] for port in body.slots))
     planner.plan.bodies[len(planner.plan.calls) - 1] = body
