@@ -1,5 +1,7 @@
 """A compiled `scan` gives what the Python loop gives, from one copy of its body."""
 
+import gc
+import weakref
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -146,6 +148,31 @@ def test_a_gradient_that_takes_turns_to_arrive():
     rolled(tg.value_and_grad(function), np.float64(0.3), loops=2)
 
 
+def test_what_no_gradient_reaches_gets_none():
+    """A zero in its place would let weight decay shrink the parameter."""
+    used, unused, overwritten = tg.Value(0.5), tg.Value(2.0), tg.Value(3.0)
+
+    @tg.jit(strict=True)
+    def step(xs):
+        init = (1.0, 1.0, overwritten)
+        last, _ = tg.scan(lambda h, x: ((h[0] * used + x, h[1] * unused, x * used), h[1]), init, xs)
+        (last[0] + last[2]).backward()
+
+    step(np.ones(4))
+    assert [x.has_grad() for x in (used, unused, overwritten)] == [True, False, False]
+    assert "repeat" in step.show("plan")
+
+
+def test_the_compiled_step_does_not_keep_its_arguments():
+    step = tg.jit(lambda w, xs: tg.scan(lambda h, x: (h @ w + x, None), xs[0], xs)[0].sum().backward())
+    w = tg.Value(np.eye(3))
+    step(w, np.ones((5, 3)))
+    gone = weakref.ref(w)
+    del w
+    gc.collect()
+    assert gone() is None
+
+
 def test_derivatives_inside_the_body():
     def descend(rate, start):
         step = lambda x, _: (x - rate * tg.grad(lambda x: (np.cos(x) * x.sum()).sum())(x), None)  # noqa: E731
@@ -246,6 +273,18 @@ def test_training_with_layers_draws_and_running_means():
     step, got = train(lambda step: tg.jit(step, strict=True))
     assert_same(got, train(lambda step: step)[1])
     assert step.show("plan").count("repeat") == 2
+
+
+def test_generating_with_a_recurrent_cell():
+    embedding, cell, head = nn.Embedding(9, 4), nn.GRUCell(4, 6), nn.Linear(6, 9)
+
+    def next_token(carry, _):
+        h = cell(embedding(carry[0]), carry[1])
+        token = tg.random.categorical(head(h))
+        return (token, h), token
+
+    generate = tg.no_grad()(lambda first: tg.scan(next_token, (first, np.zeros((2, 6))), length=20)[1])
+    rolled(generate, np.array([1, 2]), loops=1)
 
 
 def test_a_bad_index_in_a_late_turn_raises_as_it_does_eagerly():

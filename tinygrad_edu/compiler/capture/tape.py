@@ -13,7 +13,7 @@ from ...engine import Array, Op, Options, Snapshot, Value, assign, assign_grad, 
 from ...engine.ops.shortcuts import MANY
 from ...engine.promises.dtypes import BARE
 from ..ir.expand import EXPANSIONS
-from ..ir.graph import PURE, Dataflow, Node, constant
+from ..ir.graph import PURE, Dataflow, Node, constant, loop
 from .obstacles import JitError
 from .stand_in import StandIn
 
@@ -82,6 +82,8 @@ class Tape(Snapshot):
             peek("Indexing with a mask, whose result's shape depends on the data,")
         if not out.size or (op in PURE and all(arg.data is not None for arg in args)):
             return constant(out)
+        if op is loop:  # its other options would keep the function's Values alive
+            return self._node(op, args, {"turns": options["turns"]}, out)
         if op is ops.elementwise.add_all and {(x.shape, x.dtype) for x in args} == {(out.shape, out.dtype)}:
             return functools.reduce(lambda a, b: self._node(ops.elementwise.add, (a, b), {}, out), args)
         expanded = (op.composite or op in EXPANSIONS) and self._expanded(op, inputs, args, options, out)

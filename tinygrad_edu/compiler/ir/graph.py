@@ -22,7 +22,7 @@ put = Op("put", lambda x, rows, shape: indexing.scatter(x, rows, key=(indexing.A
 add_at = Op("add_at", lambda base, x, key: base + indexing.scatter(x, key=key, shape=base.shape), None)
 add_rows = Op("add_rows", lambda base, x, rows: base + put(x, rows, shape=base.shape), None)
 # A loop, and one of its results: see loops.py.
-loop = Op("loop", lambda *arrays, turns: turns.run(turns, *arrays), None)
+loop = Op("loop", lambda *arrays, turns, **_: turns.run(turns, *arrays), None, composite=True)
 unpack = Op("unpack", lambda block, start, shape, dtype: np.ndarray(shape, dtype, block, start)[()], None)
 # A user's op is not among these: it might draw random numbers, so it always runs.
 PURE = {*ALL.values(), check, take, put, add_at, add_rows, loop, unpack, afresh}

@@ -26,14 +26,17 @@ from .pullback import Pullback
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Rolled(Turns):
+class Rolled:
+    """What the derivative and `vmap` must know of a loop. The compiled step keeps only `turns`."""
+
+    turns: Turns
     source: Body  # its ys end with what is saved for the derivative
     ports: list[int]  # of each output
     wanted: set[Value]  # the inputs to which a gradient may have to flow
 
     def places(self) -> list[Options]:
         """Where `unpack` finds each output."""
-        return list(map(self.layout()[0].__getitem__, self.ports))
+        return list(map(self.turns.layout()[0].__getitem__, self.ports))
 
     def hung_on(self, joint: Value, numbers: Values) -> Values:
         """The loop's outputs, each a result of `joint` if a gradient can reach it."""
@@ -52,27 +55,25 @@ def roll(body: Body, given: Given) -> list[Value]:
         at_hand = {*body.rows, *body.fixed, *body.ys}
         body = replace(body, ys=body.ys + [x for x in reads if x not in at_hand])
     graph, ports = recorded(body, given)
-    turns = Rolled(
-        graph, body.length, body.reverse, len(body.carries), len(body.rows), run, body, ports, wanted
-    )
-    inputs = [given[x] for x in body.inputs]
-    block = loop(*inputs, turns=turns)
-    numbers = [unpack(block, **where) for where in turns.places()]
-    return (turns.hung_on(scan(*inputs, *numbers, turns=turns), numbers) if wanted else numbers)[:count]
+    turns = Turns(graph, body.length, body.reverse, len(body.carries), len(body.rows), run)
+    rolled, inputs = Rolled(turns, body, ports, wanted), [given[x] for x in body.inputs]
+    block = loop(*inputs, turns=turns, rolled=rolled)
+    numbers = [unpack(block, **where) for where in rolled.places()]
+    return (rolled.hung_on(scan(*inputs, *numbers, rolled=rolled), numbers) if wanted else numbers)[:count]
 
 
-def _derivative(gradients: Gradients, node: Array, *inputs: Array, turns: Rolled) -> list[Array | None]:
-    forward, seeds = turns.source, {i: _value(x) for i, x in gradients.of.items()}
+def _derivative(gradients: Gradients, node: Array, *inputs: Array, rolled: Rolled) -> list[Array | None]:
+    forward, seeds = rolled.source, {i: _value(x) for i, x in gradients.of.items()}
     node, *values = map(_value, (node, *inputs))
     on_values = thread.state.grad_enabled and any(x.requires_grad for x in (node, *seeds.values()))
     given, outputs = dict(zip(forward.inputs, values)), values[len(forward.inputs) :]
     try:
-        back = Pullback(forward, given, turns.wanted, seeds, on_values)
-        saved = _saved(back, forward, given, turns.hung_on(node, outputs) if node.requires_grad else outputs)
+        back = Pullback(forward, given, rolled.wanted, seeds, on_values)
+        saved = _saved(back, forward, given, rolled.hung_on(node, outputs) if node.requires_grad else outputs)
         found = _run_backward(back, forward, saved, seeds)
     except Exception:  # if it was no fault of the rolling, the turns will raise it again
-        found = _pulled_turn_by_turn(turns, given, seeds)
-    parts = [found.get(x) if x in turns.wanted else None for x in forward.inputs]
+        found = _pulled_turn_by_turn(rolled, given, seeds)
+    parts = [found.get(x) if x in rolled.wanted else None for x in forward.inputs]
     return [x if x is None or on_values else read(x) for x in parts] + [None] * len(outputs)
 
 
@@ -85,9 +86,9 @@ def _saved(back: Pullback, forward: Body, given: Given, outputs: Values) -> Give
     return {x: known[meant] for x, meant in back.reads.items()}
 
 
-def _pulled_turn_by_turn(turns: Rolled, given: Given, seeds: dict[int, Value]) -> Given:
-    wanted = {x: value for x, value in given.items() if x in turns.wanted}
-    trace = Trace(lambda variables: _unrolled(*(given | variables).values(), turns=turns), wanted)
+def _pulled_turn_by_turn(rolled: Rolled, given: Given, seeds: dict[int, Value]) -> Given:
+    wanted = {x: value for x, value in given.items() if x in rolled.wanted}
+    trace = Trace(lambda variables: _unrolled(*(given | variables).values(), rolled=rolled), wanted)
     return dict(zip(wanted, map(_value, trace.pull([seeds.get(i) for i in range(len(trace.outputs))]))))
 
 
@@ -99,7 +100,7 @@ def _run_backward(back: Pullback, forward: Body, saved: Given, seeds: dict[int, 
     body = sums.body
     outputs = roll(body.pruned(), given | sums.zeros) if body.outputs else []
     last, stacked = dict(zip(body.carries, outputs)), dict(zip(body.ys, outputs[len(body.carries) :]))
-    found = {forward.inputs[i]: last[x] for x, i in back.seeds.items() if x in last}
+    found = {carry: last[seed] for carry, seed in back.carried.items()}
     found |= {x: stacked[part] for x, part in back.parts.items() if x in forward.varying}
     known = {x: given[x] for x in body.rows} | {x: last[x] for x in sums.zeros} | stacked
     return found | {x: total(known) for x, total in zip(fixed, sums.totals)}
@@ -125,7 +126,7 @@ class Batches(Value):
 
 def _for_all_examples(call: Call, inputs: Values, flags: Flags) -> Batches:
     """Many loops side by side are one loop, whose body works on them all."""
-    body: Body = call.options["turns"].source
+    body: Body = call.options["rolled"].source
     given, count = dict(zip(body.inputs, inputs)), len(inputs[flags.index(True)])
     if call.op is scan and not any(x.requires_grad for x in inputs):  # the loop has been run already
         return Batches.of(inputs[len(given) :], call, count)
@@ -163,12 +164,12 @@ def _picked(call: Call, inputs: list[Any], flags: Flags) -> Any:
     """The rule for `unpack` and `result`."""
     whole = inputs[0]
     if call.op is unpack:
-        return whole.outputs[whole.call.options["turns"].places().index(call.options)]
+        return whole.outputs[whole.call.options["rolled"].places().index(call.options)]
     return positive(whole.outputs[call.options["number"]])
 
 
-def _unrolled(*inputs: Value, turns: Rolled) -> Values:
-    body, given = turns.source, dict(zip(turns.source.inputs, inputs))
+def _unrolled(*inputs: Value, rolled: Rolled) -> Values:
+    body, given = rolled.source, dict(zip(rolled.source.inputs, inputs))
 
     def turn(carry: Values, row: Values) -> tuple[Values, Values]:
         known = replay(body.calls, given | dict(zip(body.inputs, carry + row)))

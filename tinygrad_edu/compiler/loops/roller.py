@@ -82,7 +82,7 @@ class _Trial(Watch):
         snapshot = Snapshot()
         try:
             with setting(listeners=(snapshot,), roller=Roller()):
-                after, _ = self.run(lambda: turn(carry, row), (), {}, [turn.f])
+                after, _ = turn.flattened(self.run(turn.f, turn.arguments(carry, row), {}), carry)
             if self.guards.broken() or any(value.requires_grad for value in snapshot.kept):
                 raise CannotRoll
             if self.reach.spelled & {"requires_grad", "op", "inputs"}:  # a first carry differs in these

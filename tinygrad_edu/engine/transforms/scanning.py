@@ -80,7 +80,12 @@ class Turn:
         self.f, self.init, self.xs, self.y, self.has_run = f, init, xs, None, False
 
     def __call__(self, carry: Values, row: Values) -> tuple[Values, Values]:
-        returned = self.f(_nested(self.init, carry), _nested(self.xs, row))
+        return self.flattened(self.f(*self.arguments(carry, row)), carry)
+
+    def arguments(self, carry: Values, row: Values) -> tuple[Any, Any]:
+        return _nested(self.init, carry), _nested(self.xs, row)
+
+    def flattened(self, returned: Any, carry: Values) -> tuple[Values, Values]:
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
             found = f"{len(returned)} things" if is_container(returned) else f"a {type(returned).__name__}"
             raise TypeError(
