@@ -156,3 +156,10 @@ def test_the_tools_that_show_gradients_show_true_ones():
     assert "recompute(x" in tg.draw(loss).source
     with pytest.raises(FloatingPointError, match="derivative of sqrt"), tg.detect_anomaly():
         tg.recompute(np.sqrt)(x * 0).backward()
+
+
+def test_what_no_gradient_reaches_gets_none():
+    used, unused, detached = Value(2.0), Value(3.0), Value(4.0)
+    main, _ = tg.recompute(lambda: (used * detached.detach(), used * unused))()
+    main.backward()
+    assert [x.has_grad() for x in (used, unused, detached)] == [True, False, False]

@@ -2,6 +2,7 @@
 
 jit.py            the function that users get; dispatch.py chooses its replay (replay.py), or records one
 capture/          run the plain function, then again with stand-ins; note its ops, and guards for all else
+loops/            a scan as one node, with a derivative that is another
 ir/               the nodes, their shape rules, and rewrites to fewer, plainer ones
 native/fuse.py    groups of nodes that share one loop
 native/plan/      a kernel (kernels/) for each group, and a place in memory for each result

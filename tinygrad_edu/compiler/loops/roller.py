@@ -82,7 +82,7 @@ class _Trial(Watch):
         snapshot = Snapshot()
         try:
             with setting(listeners=(snapshot,), roller=Roller()):
-                after, _ = turn.flattened(self.run(turn.f, turn.arguments(carry, row), {}), carry)
+                after, _ = turn.flattened(self.run(turn.f, turn.arguments(carry, row), {}))
             if self.guards.broken() or any(value.requires_grad for value in snapshot.kept):
                 raise CannotRoll
             if self.reach.spelled & {"requires_grad", "op", "inputs"}:  # a first carry differs in these
@@ -140,9 +140,8 @@ class _Writer(Script):
     def body(self, turn: Turn, carry: Values, row: Values, length: int, reverse: bool) -> Body:
         with self.recording():
             successors, y = turn(carry, row)
-        if self.obstacle:
+        if self.obstacle or any(x in self.after for x in (*successors, *y)):  # later turns would change those
             raise CannotRoll
-        successors, y = ([self.after.get(x, x) for x in some] for some in (successors, y))
         carries = dict(zip([*carry, *self.before.values()], [*successors, *self.after.values()]))
         own = {*carries, *row, *(call.result for call in self.calls)}
         taken = dict.fromkeys([*(x for call in self.calls for x in call.inputs), *carries.values(), *y])

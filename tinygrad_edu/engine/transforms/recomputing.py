@@ -43,12 +43,17 @@ def recompute(fn: Function) -> Function:
         with setting(listeners=(*thread.state.listeners, notes)):
             output = fn(*args, **kwargs)
             ends = [_before_squashing(x) for x in leaves(output) if isinstance(x, Value)]
-            ends = [x for x in dict.fromkeys(ends) if x.requires_grad and x.birth > notes.start]
-            whole = _packed(ends) if len(ends) > 1 else next(iter(ends), None)
-        if whole is None or (folded := notes.folded(whole)) is None:
-            return output
-        copies = dict(zip(ends, _unpacked(folded, ends) if len(ends) > 1 else [folded]))
-        return tree_map(lambda x: _on_copy(x, copies) if isinstance(x, Value) else x, output)
+            groups = notes.grouped([x for x in ends if x.requires_grad and x.birth > notes.start])
+            wholes = [_packed(group) if len(group) > 1 else group[0] for group in groups]
+        copies: dict[Value, Value] = {}
+        for group, whole in zip(groups, wholes):
+            if (folded := notes.folded(whole)) is not None:
+                copies |= zip(group, _unpacked(folded, group) if len(group) > 1 else [folded])
+        return (
+            tree_map(lambda x: _on_copy(x, copies) if isinstance(x, Value) else x, output)
+            if copies
+            else output
+        )
 
     return forgetful
 
@@ -117,9 +122,9 @@ class _Notes(Listener):
 
     def op(self, op: Op, inputs: tuple[Value, ...], options: Options, result: Value) -> None:
         if op.composite or ALL.get(op.name) is op or op is afresh:  # one of the user's might draw numbers
-            step, out = (
-                _Step(op, tuple(map(self._number, inputs)), options, result.requires_grad),
+            out, step = (
                 result.buffer,
+                _Step(op, tuple(map(self._number, inputs)), options, result.requires_grad),
             )
             self.steps[number := self._new_number(result)] = step
             self.buffers[number] = weakref.ref(out) if isinstance(out, np.ndarray) else lambda: out
@@ -137,7 +142,7 @@ class _Notes(Listener):
     def _number(self, x: Value) -> int:
         """A Value whose data has been changed counts as a new one."""
         number = self.numbers.get(x.birth, -1)
-        if self.buffers[number]() is x.buffer if number in self.steps else self._is_intact(number):
+        if (number in self.steps and self.buffers[number]() is x.buffer) or self._is_intact(number):
             return number
         self.kept[number := self._new_number(x)] = x, x.frozen()
         return number
@@ -148,17 +153,35 @@ class _Notes(Listener):
         x, then = self.kept[number]
         return x.buffer is then or x.buffer.tobytes() == then.tobytes()
 
+    def _behind(self, number: int, by_gradients: bool = False) -> set[int]:
+        """`number`, and all that it is computed from; or only all that its gradient reaches."""
+        found = {number}
+        for result, step in reversed(self.steps.items()):
+            if result in found and (step.requires_grad or not by_gradients):
+                found.update(step.inputs)
+        return found
+
+    def grouped(self, ends: list[Value]) -> list[list[Value]]:
+        """Results share a node if their gradients reach the same Values. No other may get a zero."""
+        groups: dict[frozenset[int], list[Value]] = {}
+        for x in dict.fromkeys(ends):
+            groups.setdefault(self._reached(self._number(x)), []).append(x)
+        return list(groups.values())
+
+    def _reached(self, number: int) -> frozenset[int]:
+        behind = self._behind(number, by_gradients=True)
+        return frozenset(i for i in behind if i in self.kept and self.kept[i][0].requires_grad)
+
     def folded(self, whole: Value) -> Value | None:
         """A copy of `whole` that hangs on the kept Values by one node, if they are still as they were."""
-        needed = {output := self._number(whole)}
-        for number in reversed(self.steps):
-            needed.update(self.steps[number].inputs if number in needed else ())
+        needed = self._behind(output := self._number(whole))
         numbers = sorted(needed - self.steps.keys())
         if output in self.kept or not all(map(self._is_intact, numbers)):
             return None
         inputs = tuple(self.kept[number][0] for number in numbers)
         steps = {number: step for number, step in self.steps.items() if number in needed}
-        recipe = _Recipe(numbers, steps, output, [i for i, x in enumerate(inputs) if x.requires_grad])
+        reached = self._reached(output)
+        recipe = _Recipe(numbers, steps, output, [i for i, number in enumerate(numbers) if number in reached])
         with setting(deriving=True):  # which leaves each operand its dtype
             copy = apply(_recomputed, (*inputs, whole.detach()), {"recipe": recipe})
         if copy.node:

@@ -11,7 +11,7 @@ from ..core import Op
 from ..modes import thread
 from ..ops import elementwise
 from ..promises.dtypes import BARE
-from ..tree import branches, is_container, leaves, with_leaves
+from ..tree import branches, is_container, leaves, tree_map
 from ..value import Value, apply, as_value
 from .script import Script
 from .trace import released
@@ -45,10 +45,9 @@ def scan(
     """
     if not callable(f):
         raise TypeError(f"scan needs a function f(carry, x) first, not a {type(f).__name__}.")
-    body = Turn(f, init, xs)
     # Copies, so that `f` cannot tell its first turn from the others by the identity of the carry.
     carry = [apply(elementwise.positive, (x,), {}) for x in _as_values(init, "init")]
-    rows = _as_values(xs, "xs")
+    body, rows = Turn(f, _nested(init, carry), xs), _as_values(xs, "xs")
     length = _length(rows, length)
     if not length:
         ys = _without_rows(body, carry, rows)
@@ -74,18 +73,18 @@ def turn_by_turn(
 
 
 class Turn:
-    """`f` on flat lists of Values. `y` is the first turn's, whose nesting and shapes the others must have."""
+    """`f` on flat lists of Values. Each turn keeps to the nesting and shapes of `init` and the first `y`."""
 
     def __init__(self, f: Callable[[Any, Any], Any], init: Any, xs: Any) -> None:
         self.f, self.init, self.xs, self.y, self.has_run = f, init, xs, None, False
 
     def __call__(self, carry: Values, row: Values) -> tuple[Values, Values]:
-        return self.flattened(self.f(*self.arguments(carry, row)), carry)
+        return self.flattened(self.f(*self.arguments(carry, row)))
 
     def arguments(self, carry: Values, row: Values) -> tuple[Any, Any]:
         return _nested(self.init, carry), _nested(self.xs, row)
 
-    def flattened(self, returned: Any, carry: Values) -> tuple[Values, Values]:
+    def flattened(self, returned: Any) -> tuple[Values, Values]:
         if not (isinstance(returned, tuple | list) and len(returned) == 2):
             found = f"{len(returned)} things" if is_container(returned) else f"a {type(returned).__name__}"
             raise TypeError(
@@ -94,7 +93,7 @@ class Turn:
             )
         if not self.has_run:
             self.y, self.has_run = _nested(returned[1], _as_values(returned[1], "y")), True
-        return _like(returned[0], _nested(self.init, carry), "carry"), _like(returned[1], self.y, "y")
+        return _like(returned[0], self.init, "carry"), _like(returned[1], self.y, "y")
 
 
 def _as_values(tree: Any, name: str) -> Values:
@@ -109,21 +108,25 @@ def _as_values(tree: Any, name: str) -> Values:
 def _nested(tree: Any, new: list[Any]) -> Any:
     """The nesting of `tree`, with `new` in the places that do not hold `None`."""
     remaining = iter(new)
-    return with_leaves(tree, [None if x is None else next(remaining) for x in leaves(tree)])
+    return tree_map(lambda x: None if x is None else next(remaining), tree)
 
 
 def _like(new: Any, old: Any, name: str) -> Values:
     """The Values of `new` in the order of `old`, whose nesting and shapes it must have."""
+    if type(new) is type(old) is Value and new.shape == old.shape:
+        return [new]
     if is_container(new) and is_container(old):
         ours, theirs = branches(new), branches(old)
         if ours.keys() == theirs.keys():
             return [x for key in theirs for x in _like(ours[key], theirs[key], f"{name}[{key!r}]")]
     elif not is_container(new) and _described(new) == _described(old):
         return _as_values(new, name)
+    advice = (
+        "give init the like of what f returns" if name.startswith("carry") else "pad it, or use a for loop"
+    )
     raise ValueError(
-        f"In scan, {name} was {_described(old)} and has become {_described(new)}. It must be alike in every "
-        "turn: "
-        + ("give init what the function returns." if name[0] == "c" else "pad it, or use a for loop.")
+        f"In scan, {name} was {_described(old)} and has become {_described(new)}. "
+        f"It must be alike in every turn: {advice}."
     )
 
 
@@ -143,9 +146,7 @@ def _length(rows: Values, length: int | None) -> int:
     if not lengths:
         raise ValueError("scan needs xs to go along, or length=n.")
     if len(lengths) > 1 or min(lengths) < 0:
-        given = f"xs has first axes of {[len(x) for x in rows]}" + f" and length is {length}" * (
-            length is not None
-        )
+        given = f"xs has first axes of {[len(x) for x in rows]} and length is {length}"
         raise ValueError(f"scan needs one number of turns, zero or more, but {given}.")
     return lengths.pop()
 
