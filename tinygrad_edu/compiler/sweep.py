@@ -45,11 +45,15 @@ class Sweep:
         while self.done < stop:
             self._run_natively(stop)
             if self.done < stop:
-                epoch, batch = divmod(self.done, self.per_epoch)
-                rows: Any = slice(batch * self.size, (batch + 1) * self.size)
-                rows = rows if self.order is None else self.order[epoch, rows]
+                rows = self.next_rows()
                 self.results[self.done] = self.function(self.x[rows], self.y[rows]).item()
                 self.done += 1
+
+    def next_rows(self) -> Any:
+        """The rows of the next step, as an index."""
+        epoch, batch = divmod(self.done, self.per_epoch)
+        rows = slice(batch * self.size, (batch + 1) * self.size)
+        return rows if self.order is None else self.order[epoch, rows]
 
     def _run_natively(self, stop: int) -> None:
         """Go as far as the existing replays allow."""

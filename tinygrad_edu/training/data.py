@@ -98,9 +98,8 @@ def _held_out(y: NDArray, count: int) -> NDArray:
     for kind in range(len(sizes)) if len(sizes) <= FEW else ():
         members, shares = classes == kind, np.bincount(classes[held], minlength=len(sizes))
         if shares[kind] == 0 and sizes[kind] > 1:
-            held[np.argmax(held & (classes == shares.argmax()))] = (
-                shares.max() <= 1
-            )  # the commonest makes room
+            if shares.max() > 1:  # the commonest class makes room
+                held[np.argmax(held & (classes == shares.argmax()))] = False
             held[np.argmax(members)] = True
         elif shares[kind] == sizes[kind] and shares.sum() > shares[kind]:  # it needs a row to train on
             held[np.argmax(members)] = False

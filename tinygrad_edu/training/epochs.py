@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from ..engine import random
 from ..nn.modes import evaluating
 from .data import NDArray, Pair
 from .history import History
-from .pacing import Pacer, ProgressBar
+from .pacing import ProgressBar, holding_interrupts
 from .steps import Diverged, Steps
+
+BURST = 0.05  # seconds that steps run without returning to Python, for the progress bar and for Ctrl-C
 
 
 class Trainer:
@@ -21,13 +24,13 @@ class Trainer:
     def __init__(
         self, steps: Steps, data: Pair, size: int, shuffle: bool, history: History, bar: ProgressBar
     ) -> None:
-        self.steps, self.data, self.size, self.history = steps, data, size, history
+        self.steps, self.data, self.size, self.history, self.bar = steps, data, size, history, bar
         self.rows = np.arange(len(data[0]))
         self.starts = self.rows[::size]
         self.shares = np.diff(self.starts, append=len(self.rows)) / len(self.rows)
         self._counting = 0  # the start of a batch that was last found to have a loss
         self.shuffle = shuffle and size < len(self.rows)
-        self.pacer = Pacer(bar.advance)
+        self.steps_per_burst = 1
 
     def train(self, epochs: int) -> None:
         order = None
@@ -35,30 +38,26 @@ class Trainer:
             order = np.tile(self.rows, (epochs, 1))
             random.generator().permuted(order, axis=1, out=order)
         sweep = Sweep(self.steps.train, *self.data, self.size, epochs, order)
-        while sweep.done < len(sweep.results):
+        while (before := sweep.done) < len(sweep.results):
             try:
-                if first_step := self.steps.first_step:
-                    sweep.results[sweep.done] = first_step(*(a[self._batch(sweep)] for a in self.data)).item()
-                    self.steps.first_step = None
-                    self._count_step(sweep)
-                self.pacer.finish(sweep)
+                self._burst(sweep)
             except Diverged:
-                if not self._counts_for_nothing(self._batch(sweep)):
+                if not self._counts_for_nothing(self.rows[sweep.next_rows()]):
                     epoch = len(self.history.loss) + sweep.done // sweep.per_epoch + 1
                     raise diverged("The loss", epoch) from None
                 sweep.results[sweep.done] = np.nan
-                self._count_step(sweep)
+                sweep.done += 1
+            self.bar.advance(sweep, sweep.done - before)
         self._note(np.asfortranarray(sweep.results.reshape(epochs, -1)))
 
-    def _batch(self, sweep: Sweep) -> NDArray:
-        """The rows of the sweep's next step."""
-        epoch, batch = divmod(sweep.done, sweep.per_epoch)
-        rows = self.rows if sweep.order is None else sweep.order[epoch]
-        return rows[batch * self.size : (batch + 1) * self.size]
-
-    def _count_step(self, sweep: Sweep) -> None:
-        sweep.done += 1
-        self.pacer.report(sweep, 1)
+    def _burst(self, sweep: Sweep) -> None:
+        """Take as many steps as fit into `BURST`, at the pace of the burst before. The first is one step."""
+        before, start = sweep.done, time.perf_counter()
+        sweep.function = self.steps.first_step or self.steps.train
+        with holding_interrupts():
+            sweep.run(self.steps_per_burst)
+        pace = (sweep.done - before) / max(time.perf_counter() - start, 1e-6)
+        self.steps_per_burst, self.steps.first_step = max(1, int(pace * BURST)), None
 
     def _note(self, losses: NDArray) -> None:
         """`losses` has a row for each epoch, with NaN for a batch that was passed over."""

@@ -54,9 +54,7 @@ class History:
         ]
         for label, numbers, colour, width in curves:
             if numbers:
-                ax.plot(
-                    epochs[: len(numbers)], numbers, label=label, color=colour, lw=width, marker=marker, ms=3
-                )
+                ax.plot(epochs[: len(numbers)], numbers, label=label, c=colour, lw=width, marker=marker, ms=3)
         ax.set(xlabel="epoch", ylabel="loss")
         ax.xaxis.set_major_locator(MaxNLocator(6, integer=True))
         if self.loss:

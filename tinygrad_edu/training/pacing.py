@@ -1,11 +1,8 @@
-"""Returning to Python often enough for the progress bar and for Ctrl-C, and no more often."""
-
-from __future__ import annotations
+"""What happens between two bursts of steps: the progress bar moves, and Ctrl-C is heard."""
 
 import signal
 import threading
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,8 +10,6 @@ import numpy as np
 
 from ..compiler import Sweep
 from .history import History
-
-SECONDS = 0.05
 
 
 class ProgressBar:
@@ -41,39 +36,24 @@ class ProgressBar:
             self._bar.close()
 
 
-class Pacer:
-    """Runs sweeps in bursts of about `SECONDS`, and calls `report(sweep, steps)` after each burst."""
+@contextmanager
+def holding_interrupts() -> Iterator[None]:
+    """Let Ctrl-C wait for the end of the block, so that no step is half done. A second does not wait."""
+    main = threading.current_thread() is threading.main_thread()
+    if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
+        yield
+        return
+    presses = []
 
-    def __init__(self, report: Callable[[Sweep, int], Any]) -> None:
-        self.report, self.steps = report, 1
-        self._interrupted = False
-
-    def finish(self, sweep: Sweep) -> None:
-        """Run `sweep` to its end."""
-        while (before := sweep.done) < len(sweep.results):
-            start = time.perf_counter()
-            with self._holding_interrupts():
-                sweep.run(self.steps)
-            pace = (sweep.done - before) / max(time.perf_counter() - start, 1e-6)
-            self.steps = max(1, int(pace * SECONDS))
-            self.report(sweep, sweep.done - before)
-
-    @contextmanager
-    def _holding_interrupts(self) -> Iterator[None]:
-        """Let Ctrl-C wait for the end of the burst, so that no step is half done. A second does not."""
-        main = threading.current_thread() is threading.main_thread()
-        if not main or signal.getsignal(signal.SIGINT) is not signal.default_int_handler:
-            yield
-            return
-        signal.signal(signal.SIGINT, self._note_interrupt)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, signal.default_int_handler)
-        if self._interrupted:
+    def hold(*_: Any) -> None:
+        presses.append(signal.SIGINT)
+        if len(presses) > 1:
             raise KeyboardInterrupt
 
-    def _note_interrupt(self, *_: Any) -> None:
-        if self._interrupted:
+    signal.signal(signal.SIGINT, hold)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if presses:
             raise KeyboardInterrupt
-        self._interrupted = True

@@ -85,9 +85,8 @@ def _threshold(steps: Steps, x: NDArray, y: NDArray, size: int) -> float | None:
         return 0.5
 
     def cost(score: float, label: int) -> Any:
-        return steps.loss(
-            as_value(np.full_like(np.asarray(scores), score)), np.full_like(y[:size], label)
-        ).item()
+        predictions = as_value(np.full_like(np.asarray(scores), score))
+        return steps.loss(predictions, np.full_like(y[:size], label)).item()
 
     try:
         below, at_zero, above = (cost(score, negative) for score in (-1, 0, 0.25))

@@ -59,8 +59,5 @@ def undone_on_error(model: Any, optimizer: Optimizer) -> Iterator[None]:
 
 
 def _weights(model: Any, optimizer: Optimizer) -> list[Value]:
-    return [
-        *optimizer.state,
-        *statistics_of(model),
-        *(model.parameters() if isinstance(model, nn.Module) else ()),
-    ]
+    parameters = model.parameters() if isinstance(model, nn.Module) else []
+    return [*optimizer.state, *statistics_of(model), *parameters]
