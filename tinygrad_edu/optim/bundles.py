@@ -39,24 +39,22 @@ class Bundle:
     """
 
     def __init__(self, kept: dict[Value, dict[str, Value]], names: tuple[str, ...]) -> None:
-        self.made_for, self.names = set(kept), names
+        self.names, self.dtypes = names, {p: p.dtype for p in kept}
         self.params = _most_alike(kept, names)
         ends = accumulate(p.size for p in self.params)
         self.places = [(p, slice(end - p.size, end), p.shape) for p, end in zip(self.params, ends)]
-        self.dtypes = [p.dtype for p in self.params]
         self.state: State = {}
         self.views: list[tuple[Value, Array]] = []
         for name in names if self.params else ():
             buffers = [kept[p][name].frozen() for p in self.params]
-            joined = (
-                np.array(buffers[0])
-                if name == "step"
-                else np.concatenate(buffers, None, dtype=self.dtypes[0])
-            )
+            if name == "step":  # one count serves them all
+                joined = np.array(buffers[0])
+                views = [joined] * len(buffers)
+            else:
+                joined = np.concatenate(buffers, None, dtype=self.params[0].dtype)
+                views = [joined[part].reshape(shape) for _, part, shape in self.places]
             self.state[name] = joined
-            for p, part, shape in self.places:
-                view = joined if name == "step" else joined[part].reshape(shape)
-                self.views.append((kept[p][name], view.view(Live)))
+            self.views += [(kept[p][name], view.view(Live)) for p, view in zip(self.params, views)]
         for value, view in self.views:
             value.buffer = view
 
@@ -65,8 +63,7 @@ class Bundle:
         for value, view in self.views:
             if value.buffer is not view:
                 return False
-        same_dtypes = [p.buffer.dtype for p in self.params] == self.dtypes
-        return same_dtypes and names == self.names and grads.keys() == self.made_for
+        return names == self.names and {p: p.buffer.dtype for p in grads} == self.dtypes
 
     def step(self, update: Callable[..., Any], grads: dict[Value, Array], *settings: Any) -> None:
         """Update the bundle's parameters, and take their gradients out of `grads`."""

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from ..engine.promises.buffers import STALE, USED
 from ..engine.promises.dtypes import BARE
 from .bundles import ELEMENTWISE, Bundle, State, working_dtype
 from .groups import Group, Settings, checked
+
+Updated = tuple[Array, State]  # a parameter and its state, after a step
 
 
 class Optimizer:
@@ -47,9 +50,7 @@ class Optimizer:
                 "are leaves and are not frozen. Value(array * 0.01) is a leaf; Value(array) * 0.01 is not."
             )
 
-    def update(
-        self, param: Array, grad: Array, state: State, lr: Array, settings: Settings
-    ) -> tuple[Array, State]:
+    def update(self, param: Array, grad: Array, state: State, lr: Array, settings: Settings) -> Updated:
         """The rule: the new parameter and the new state, as a pure function of arrays. `lr` is float64."""
         raise NotImplementedError
 
@@ -77,12 +78,10 @@ class Optimizer:
         param, dtype = read(p), p.dtype
         if dtype.itemsize <= 2:
             param, grad = param.astype(working_dtype(p)), grad.astype(working_dtype(p))
-        if type(self).update in ELEMENTWISE:
-            new, state = self.update(param, grad, self._read_state(p, names) if names else {}, lr, settings)
-        else:
-            new, state = _checked_update(
-                self.update(param, grad, self._read_state(p, names), lr, settings), p
-            )
+        built_in = type(self).update in ELEMENTWISE
+        state = {} if built_in and not names else self._read_state(p, names)
+        result = self.update(param, grad, state, lr, settings)
+        new, state = result if built_in else _checked_update(result, p)
         assign(p, new if new.dtype == dtype else new.astype(dtype))
         if state:  # a rule with none never touches `self.state`, so a compiled step need not guard it
             self._write_state(p, state)
@@ -114,9 +113,8 @@ class Optimizer:
         """Clear the gradients. With `set_to_none=False` they become zeros, on which `step` still acts."""
         for group in self.param_groups:
             for p in group.params:
-                assign_grad(
-                    p, None if set_to_none or read_grad(p) is None else np.zeros(p.shape, p.dtype)[()]
-                )
+                cleared = set_to_none or read_grad(p) is None
+                assign_grad(p, None if cleared else np.zeros(p.shape, p.dtype)[()])
 
     @property
     def lr(self) -> float:
@@ -164,15 +162,13 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         """A copy of its settings and buffers, laid out as PyTorch's, with parameters by number."""
         state: dict[int, State] = {}
-        groups, number = [], 0
+        groups, numbering = [], count()
         for group in self.param_groups:
-            groups.append(
-                copy.deepcopy(dict(group) | {"params": list(range(number, number + len(group.params)))})
-            )
-            for i, p in enumerate(group.params, number):
+            numbers = {p: next(numbering) for p in group.params}
+            groups.append(copy.deepcopy(dict(group) | {"params": list(numbers.values())}))
+            for p, number in numbers.items():
                 if kept := self._read_state(p, self.buffers_used(group.settings)):
-                    state[i] = {name: np.array(x) for name, x in kept.items()}
-            number += len(group.params)
+                    state[number] = {name: np.array(x) for name, x in kept.items()}
         schedules = {name: epoch.item() for name, epoch in self._epochs.items()}
         return {"state": state, "param_groups": groups, "schedules": schedules}
 
@@ -200,9 +196,8 @@ class Optimizer:
             for name, array in state.items():
                 assign(kept.setdefault(name, Value.around(array, BARE)), array)
         for name in [*self._epochs, *epochs]:
-            assign(
-                self._epochs.setdefault(name, Value.around(np.float64(0))), np.float64(epochs.get(name, 0))
-            )
+            counter = self._epochs.setdefault(name, Value.around(np.float64(0)))
+            assign(counter, np.float64(epochs.get(name, 0)))
         self._loaded_epochs = epochs
 
     def _saved_settings(self, group: Mapping[str, Any]) -> Settings:
@@ -213,10 +208,9 @@ class Optimizer:
         return settings
 
     def _saved_state(self, state: State, p: Value, number: int) -> State:
-        added = {
-            name: as_numbers(x) for name, x in state.items() if name not in self.buffers and x is not None
-        }
-        return {name: self._saved_buffer(state, name, p, number) for name in self.buffers} | added
+        declared = {name: self._saved_buffer(state, name, p, number) for name in self.buffers}
+        added = [name for name in state if name not in declared and state[name] is not None]
+        return declared | {name: as_numbers(state[name]) for name in added}
 
     def _saved_buffer(self, state: State, name: str, p: Value, number: int) -> Array:
         zeros = _zeros(name, p)
@@ -265,14 +259,14 @@ class _State(dict[str, Array]):
         return _zeros(name, self.p)
 
 
-def _checked_update(result: Any, p: Value) -> tuple[Array, State]:
+def _checked_update(result: Any, p: Value) -> Updated:
     """What a user's `update` has returned, with Python's numbers as NumPy's."""
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], Mapping)):
         raise TypeError('update must return the new parameter and a dict, as in `return new, {"v": v}`.')
     if (shape := getattr(result[0], "shape", None)) != p.shape:
         raise ValueError(f"update returned shape {shape} for a parameter of shape {p.shape}.")
-    if odd := [
-        name for name, x in result[1].items() if not isinstance(x, int | float) and not hasattr(x, "dtype")
-    ]:
-        raise TypeError(f"An optimizer's state holds arrays and numbers, but {odd[0]!r} is neither.")
-    return result[0], {name: x if hasattr(x, "dtype") else np.float64(x) for name, x in result[1].items()}
+    new, state = result
+    for name, x in state.items():
+        if not (isinstance(x, int | float) or hasattr(x, "dtype")):
+            raise TypeError(f"An optimizer's state holds arrays and numbers, but {name!r} is neither.")
+    return new, {name: x if hasattr(x, "dtype") else np.float64(x) for name, x in state.items()}

@@ -11,7 +11,7 @@ import numpy as np
 from ..engine import Array
 from .bundles import State, elementwise
 from .groups import Settings
-from .optimizer import Optimizer
+from .optimizer import Optimizer, Updated
 
 
 def _descent(param: Array, grad: Array, settings: Settings, decay: bool = True) -> Array:
@@ -64,9 +64,7 @@ class SGD(Optimizer):
         return self.buffers if settings["dampening"] else ("momentum_buffer",)
 
     @elementwise
-    def update(
-        self, param: Array, grad: Array, state: State, lr: Array, settings: Settings
-    ) -> tuple[Array, State]:
+    def update(self, param: Array, grad: Array, state: State, lr: Array, settings: Settings) -> Updated:
         grad, new = _descent(param, grad, settings), {}
         if momentum := settings["momentum"]:
             push = grad
@@ -106,9 +104,7 @@ class Adam(Optimizer):
         return self.buffers if settings["amsgrad"] else self.buffers[:3]
 
     @elementwise
-    def update(
-        self, param: Array, grad: Array, state: State, lr: Array, settings: Settings
-    ) -> tuple[Array, State]:
+    def update(self, param: Array, grad: Array, state: State, lr: Array, settings: Settings) -> Updated:
         (beta1, beta2), dtype = settings["betas"], param.dtype
         grad = _descent(param, grad, settings, decay=not self.decoupled)
         if self.decoupled and settings["weight_decay"]:
@@ -171,9 +167,7 @@ class RMSprop(Optimizer):
         return tuple(name for name, used in zip(self.buffers, needed) if used)
 
     @elementwise
-    def update(
-        self, param: Array, grad: Array, state: State, lr: Array, settings: Settings
-    ) -> tuple[Array, State]:
+    def update(self, param: Array, grad: Array, state: State, lr: Array, settings: Settings) -> Updated:
         grad = _descent(param, grad, settings)
         v = _averaged(state["square_avg"], grad * grad, settings["alpha"])
         new = {"step": state["step"] + 1, "square_avg": v}
@@ -215,9 +209,7 @@ class Adagrad(Optimizer):
             self.state[p]["sum"].data = self.param_groups[-1]["initial_accumulator_value"]
 
     @elementwise
-    def update(
-        self, param: Array, grad: Array, state: State, lr: Array, settings: Settings
-    ) -> tuple[Array, State]:
+    def update(self, param: Array, grad: Array, state: State, lr: Array, settings: Settings) -> Updated:
         grad = _descent(param, grad, settings)
         total, rate = state["sum"] + grad * grad, lr / (1 + state["step"] * settings["lr_decay"])
         move = grad / (np.sqrt(total) + settings["eps"])
@@ -246,9 +238,7 @@ class Adadelta(Optimizer):
         super().__init__(params, settings)
 
     @elementwise
-    def update(
-        self, param: Array, grad: Array, state: State, lr: Array, settings: Settings
-    ) -> tuple[Array, State]:
+    def update(self, param: Array, grad: Array, state: State, lr: Array, settings: Settings) -> Updated:
         grad, rho, eps = _descent(param, grad, settings), settings["rho"], settings["eps"]
         v = _averaged(state["square_avg"], grad * grad, rho)
         move = grad * np.sqrt((state["acc_delta"] + eps) / (v + eps))

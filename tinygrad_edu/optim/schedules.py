@@ -97,9 +97,8 @@ class CosineAnnealingLR(Scheduler):
         before, now = ((1 + np.cos(math.pi * t / self.T_max)) / 2 for t in (epoch - 1, epoch))
         # At the bottom the current rate says nothing of the curve's height, so the initial one is used.
         bottom = _divides(2 * self.T_max, epoch - 1 - self.T_max)
-        height = np.where(
-            bottom, initial_lr - self.eta_min, (lr - self.eta_min) / np.where(bottom, 1.0, before)
-        )
+        present_height = (lr - self.eta_min) / np.where(bottom, 1.0, before)
+        height = np.where(bottom, initial_lr - self.eta_min, present_height)
         return self.eta_min + height * now
 
 
