@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Array, Value, peek, random
+from .engine import Array, Snapshot, Value, peek, random
 from .nn import Module
 from .nn.state import Mismatch
 from .optim import Optimizer
@@ -75,14 +75,14 @@ def load(
         if optimizer is None:
             return model.load_state_dict(weights, strict)
         state = _optimizer_state(header, tensors, _identity(optimizer, model))
-        weights_before, random_before = model.state_dict(), random.get_state()
+        before = Snapshot(model.state_values().values())
+        before.keep_draws()
         try:  # each of the three checks before it changes anything; this makes them one step
             random.set_state(header["random"])
             mismatch = model.load_state_dict(weights, strict)
             optimizer.load_state_dict(state)
         except BaseException:
-            random.set_state(random_before)
-            model.load_state_dict(weights_before)
+            before.restore()
             raise
         return mismatch
 
