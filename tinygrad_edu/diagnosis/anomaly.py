@@ -113,7 +113,7 @@ class _Detector(Listener):
         for x in inputs:
             self.unused.pop(x.birth, None)
 
-        if _in_place(op):
+        if _keeps_positions(op):
             trace = reduce(np.minimum, known, np.full(out.shape, CLEAN))
             trace = np.where(finite, CLEAN, trace) if op in _CLAMPS else trace
         else:
@@ -134,7 +134,7 @@ class _Detector(Listener):
                 self.check_loss(node)
             self.turn = node.birth, self.reached.pop(node.birth, None)
         x, fault = node_of(node).inputs[index], None
-        grad, contribution = _plain(grad), _plain(contribution)
+        grad, contribution = _numbers(grad), _numbers(contribution)
         # The slope by a saturated probability is only shown. What goes on to the logits is finite.
         if not np.isfinite(contribution).all() and (node_of(node).op not in SHORT_CUTS or self.turn[1]):
             fault = self.turn[1] or _backward_fault(node, index, grad, contribution, self.place_of(node))
@@ -146,12 +146,9 @@ class _Detector(Listener):
     def check_loss(self, loss: Value) -> None:
         if (trace := self.trace_of(loss)) is not None:
             self.stop(self.fault(trace.min()))
-        if (bad := ~np.isfinite(node_of(loss).saved[0])).any():
-            self.stop(
-                _forward_fault(
-                    node_of(loss).op, node_of(loss).inputs, node_of(loss).saved[0], bad, self.place_of(loss)
-                )
-            )
+        node = node_of(loss)
+        if (bad := ~np.isfinite(node.saved[0])).any():
+            self.stop(_forward_fault(node.op, node.inputs, node.saved[0], bad, self.place_of(loss)))
 
     def place_of(self, node: Value) -> Place | None:
         note = self.notes.get(node.birth)
@@ -160,7 +157,7 @@ class _Detector(Listener):
     # Writes
 
     def assign(self, value: Value, new: Array) -> None:
-        new = _plain(new)
+        new = _numbers(new)
         if (bad := ~np.isfinite(new) & (new != value.buffer)).any():
             self.stop(
                 f"An update would write {_kind(new, bad)} into {_called(value)}{_at(user_line())}\n"
@@ -168,16 +165,16 @@ class _Detector(Listener):
             )
 
     def assign_grad(self, value: Value, new: Array | None) -> None:
-        if new is not None and not value.node and (bad := ~np.isfinite(new := _plain(new))).any():
+        if new is not None and not value.node and (bad := ~np.isfinite(new := _numbers(new))).any():
             self.stop(f"The gradient of {_called(value)} came to {_kind(new, bad)}{_at(user_line())}")
 
 
-def _plain(x: Any) -> Array:
+def _numbers(x: Any) -> Array:
     """While a gradient is itself being differentiated, the walk carries Values."""
     return x.buffer if isinstance(x, Value) else x
 
 
-def _in_place(op: Op) -> bool:
+def _keeps_positions(op: Op) -> bool:
     return op.kind == "elementwise" or op in (elementwise.astype, elementwise.require)
 
 
@@ -201,9 +198,8 @@ def _masks(op: Op, inputs: tuple[Value, ...], out: Array) -> Array:
 
 
 def _forward_fault(op: Op, inputs: tuple[Value, ...], out: Array, bad: Array, place: Place | None) -> str:
-    verb = (
-        "was given" if any(np.isnan(x.buffer).any() for x in inputs) and np.isnan(out).any() else "produced"
-    )
+    inherited = np.isnan(out).any() and any(np.isnan(x.buffer).any() for x in inputs)
+    verb = "was given" if inherited else "produced"
     head = f"In the forward pass, {op.name} {verb} {_kind(out, bad)}{_at(place)}"
     return "\n".join([head, *_input_lines(op, inputs, [x.buffer for x in inputs], bad)])
 

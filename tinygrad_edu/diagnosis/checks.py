@@ -12,12 +12,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Array, Value, chain_rule, node_of
+from ..engine import Array, Value, node_of
 from .probe import Probe
-from .sites import Site, by_unit
+from .sites import by_unit
 
 LARGEST_INPUT, SMALLEST_INPUT = 25, 1e-3  # root mean square of a feature
-FLAT = 0.05  # a slope below this share of the activation's steepest is flat
 MOST_SATURATED = 0.75
 GRADIENT_RATIO, LARGEST_GRADIENT = 1e3, 1e5
 
@@ -37,33 +36,13 @@ class Finding:
 
 def findings(probe: Probe) -> list[Finding]:
     """Every fault that shows, with causes before their effects."""
-    causes = [
-        found for check in (_not_finite, _unscaled, _identical, _dead, _saturated) for found in check(probe)
-    ]
+    causes = [*_not_finite(probe), *_unscaled(probe), *_identical(probe), *_dead(probe), *_saturated(probe)]
     return [*causes, *(list(_through_time(probe)) or _gradient_sizes(probe)), *_no_gradient(probe)]
 
 
 def rms(x: Array) -> float:
     """The root mean square."""
     return float(np.sqrt(np.mean(np.square(x, dtype=float))))
-
-
-def outputs(site: Site) -> Array:
-    """What the site's units gave, one column each."""
-    return site.by_unit([x.buffer for x in site.values])
-
-
-def dead_units(site: Site) -> Array | None:
-    """For a ReLU, which units gave 0 on every example."""
-    return (outputs(site) == 0).all(axis=0) if site.activation == "relu" else None
-
-
-def flat_outputs(site: Site) -> Array | None:
-    """For a bounded activation, which outputs lie where it is flat. Its own rule gives the slopes."""
-    if site.activation not in ("sigmoid", "tanh", "hardtanh"):
-        return None
-    slopes = [chain_rule(x, np.ones(x.shape), {x.inputs[0]})[0] for x in site.values]
-    return site.by_unit(slopes) < FLAT * (0.25 if site.activation == "sigmoid" else 1)
 
 
 def _listed(items: list[str]) -> str:
@@ -132,7 +111,7 @@ def _twins(*tables: Array) -> int:
 def _dead(probe: Probe) -> Iterator[Finding]:
     seen = {}
     for site in probe.sites:
-        dead = dead_units(site)
+        dead = site.dead_units()
         if dead is None or not dead.any():
             continue
         # Deep in a fresh network about half of the units are off on every example, and training wakes them.
@@ -153,7 +132,7 @@ def _dead(probe: Probe) -> Iterator[Finding]:
 def _saturated(probe: Probe) -> Iterator[Finding]:
     seen = {}
     for site in probe.sites if not probe.has_learned else ():
-        flat = flat_outputs(site)
+        flat = site.flat_outputs()
         if flat is not None and flat.mean() > MOST_SATURATED and site.values[0] not in probe.gates:
             seen[site.name] = f"{flat.mean():.0%}"
     yield from _per_layer(

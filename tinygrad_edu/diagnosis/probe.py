@@ -12,19 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import (
-    Array,
-    Listener,
-    Op,
-    Options,
-    Value,
-    ancestors,
-    births,
-    no_grad,
-    thread,
-    trial_run,
-    walk,
-)
+from ..engine import Array, Listener, Op, Options, Value, ancestors, births, no_grad, thread, trial_run, walk
 from ..nn import Module, MultiheadAttention, scalar
 from ..nn.module import watching
 from ..nn.roles import one_number
@@ -37,13 +25,14 @@ class Probe(Listener):
     """What happened in `loss(model(x), y)` and in its backward pass."""
 
     def __init__(self, model: Callable[[Any], Any], x: Any, y: Any, loss: Callable[[Any, Any], Any]) -> None:
-        self._names = {id(m): name for name, m in model.named_modules()} if isinstance(model, Module) else {}
+        holder = model if isinstance(model, Module) else Module()  # a plain function shows no parts
+        self._names = {id(m): name for name, m in holder.named_modules()}
         self._sites: dict[Any, Site] = {}
         self._site_of: dict[Value, Site] = {}
         self._depths: dict[Value, int] = {}  # how many activations lie behind each Value
         self._distances: dict[Value, int] = {}  # and how many ops that join two differentiated Values
         self._weights: dict[Value, tuple[int, int]] = {}  # its latest parameter: when used, and when born
-        self._own = set(model.parameters()) if isinstance(model, Module) else None
+        self._own = set(holder.parameters())
         self._start = next(births)
         self._in_model = True
         self._from_data: set[Value] = set()
@@ -51,8 +40,7 @@ class Probe(Listener):
         self.inputs: list[Array] = []  # the data, as it is where it first meets a parameter
         self.signalled: set[Value] = set()  # leaves next to a gradient that is not all zero
 
-        held = model.state_values().values() if isinstance(model, Module) else ()
-        with trial_run(held, self), np.errstate(all="ignore"):
+        with trial_run(holder.state_values().values(), self), np.errstate(all="ignore"):
             with watching(self._module_returned):
                 self.output = model(x)
             self._in_model = False
@@ -65,10 +53,10 @@ class Probe(Listener):
 
         self.targets, self.sites = y, rolled_up(list(self._sites.values()))
         leaves = [node for node in reversed(nodes) if not node.op]
-        named = model.named_parameters() if isinstance(model, Module) else []
-        self.parameters = dict(named or [(p.label or f"parameter {i}", p) for i, p in enumerate(leaves)])
-        modules = model.modules() if isinstance(model, Module) else []
-        self.in_neurons = {p for m in modules if isinstance(m, scalar.Neuron) for p in m.parameters()}
+        unnamed = {p.label or f"parameter {i}": p for i, p in enumerate(leaves)}
+        self.parameters = dict(holder.named_parameters()) or unnamed
+        neurons = [m for m in holder.modules() if isinstance(m, scalar.Neuron)]
+        self.in_neurons = {p for neuron in neurons for p in neuron.parameters()}
 
     def flow(self, node: Value, index: int, grad: Array, contribution: Array) -> None:
         if not node.inputs[index].op and grad.any():

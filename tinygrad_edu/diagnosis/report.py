@@ -11,7 +11,7 @@ import numpy as np
 
 from ..engine import Array, Value
 from ..nn.roles import check_loss, check_model
-from .checks import Finding, dead_units, findings, flat_outputs, outputs, rms
+from .checks import Finding, findings, rms
 from .probe import Probe
 from .sites import Site
 
@@ -71,10 +71,8 @@ class Diagnosis:
         faulty = {name for finding in self.findings for name in finding.where}
         for row, layer in enumerate(layers):
             color = "#e8821e" if layer.name in faulty else "#2f7fc1"
-            for i, thickness in enumerate((0.7, 2.5, 8)):
-                left.plot(
-                    layer.percentiles[[i, -1 - i]], [row] * 2, c=color, lw=thickness, solid_capstyle="butt"
-                )
+            for ends, thickness in (([0, -1], 0.7), ([1, -2], 2.5), ([2, -3], 8)):
+                left.plot(layer.percentiles[ends], [row] * 2, c=color, lw=thickness, solid_capstyle="butt")
             left.plot(layer.percentiles[3], row, "|", color="#1f2430", markersize=10)
             if layer.gradient and np.isfinite(layer.gradient):
                 right.plot(layer.gradient, row, "o", color=color)
@@ -114,7 +112,7 @@ def diagnose(model: Callable[[Any], Any], x: Any, y: Any, *, loss: Callable[[Any
 
 
 def _layer(site: Site, probe: Probe) -> Layer:
-    out, grad, dead, flat = outputs(site), probe.gradient(site), dead_units(site), flat_outputs(site)
+    out, grad, dead, flat = site.outputs(), probe.gradient(site), site.dead_units(), site.flat_outputs()
     return Layer(
         site.name,
         units=out.shape[1],

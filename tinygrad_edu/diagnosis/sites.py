@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Value
+from ..engine import Array, Value, chain_rule
 
 FEWEST_TURNS = 3  # that make a loop
+FLAT = 0.05  # a slope below this share of the activation's steepest is flat
 
 
 @dataclass(eq=False)
@@ -40,6 +41,21 @@ class Site:
             return by_unit(arrays[0])
         columns = np.stack([np.ravel(x) for x in arrays], axis=1).astype(float)
         return columns.reshape(-1, self.width or len(arrays))
+
+    def outputs(self) -> Array:
+        """What its units gave, one column each."""
+        return self.by_unit([x.buffer for x in self.values])
+
+    def dead_units(self) -> Array | None:
+        """For a ReLU, which units gave 0 on every example."""
+        return (self.outputs() == 0).all(axis=0) if self.activation == "relu" else None
+
+    def flat_outputs(self) -> Array | None:
+        """For a bounded activation, which outputs lie where it is flat. Its own rule gives the slopes."""
+        if self.activation not in ("sigmoid", "tanh", "hardtanh"):
+            return None
+        slopes = [chain_rule(x, np.ones(x.shape), {x.inputs[0]})[0] for x in self.values]
+        return self.by_unit(slopes) < FLAT * (0.25 if self.activation == "sigmoid" else 1)
 
 
 def by_unit(array: Array) -> Array:
