@@ -1,6 +1,7 @@
 """`np.linalg`'s decompositions, and the least squares that rest on them. Leading axes are batches."""
 
-from typing import Any, NamedTuple
+from collections import namedtuple
+from typing import Any
 
 import numpy as np
 
@@ -10,21 +11,9 @@ from ..ops import decompositions as ops
 from ..ops import elementwise, linalg
 from .registry import UnsupportedError, floating, implements
 
-
-class EighResult(NamedTuple):
-    eigenvalues: Array
-    eigenvectors: Array
-
-
-class SVDResult(NamedTuple):
-    U: Array
-    S: Array
-    Vh: Array
-
-
-class QRResult(NamedTuple):
-    Q: Array
-    R: Array
+EighResult = namedtuple("EighResult", "eigenvalues eigenvectors")
+SVDResult = namedtuple("SVDResult", "U S Vh")
+QRResult = namedtuple("QRResult", "Q R")
 
 
 def _matrices(a: Any) -> Array:

@@ -58,9 +58,9 @@ def take(x: Array, indices: Any, axis: int | None = None, *, mode: str = "raise"
     indices, n = _index_array(indices).astype(np.intp, copy=False), x.shape[axis]
     if mode not in ("raise", "wrap", "clip"):
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}.")
-    return along(
-        x, axis, indices if mode == "raise" else indices % n if mode == "wrap" else indices.clip(0, n - 1)
-    )
+    if mode != "raise":
+        indices = indices % n if mode == "wrap" else indices.clip(0, n - 1)
+    return along(x, axis, indices)
 
 
 @implements(np.take_along_axis)

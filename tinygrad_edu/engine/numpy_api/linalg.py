@@ -1,8 +1,9 @@
 """`np.linalg`. Leading axes are batches."""
 
 import operator
+from collections import namedtuple
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -16,17 +17,12 @@ from .registry import IMPLEMENTED, floating, implements, operand
 IMPLEMENTED[np.linalg.inv] = lambda a: ops.inv(a)
 IMPLEMENTED[np.linalg.det] = lambda a: ops.det(a)
 
-
-class SlogdetResult(NamedTuple):
-    """det A = sign · exp(logabsdet)."""
-
-    sign: Array
-    logabsdet: Array
+SlogdetResult = namedtuple("SlogdetResult", "sign logabsdet")
 
 
 @implements(np.linalg.slogdet)
 def slogdet(a: Array) -> SlogdetResult:
-    """The sign of the determinant, as a constant, and the logarithm of its size."""
+    """The sign, as a constant, and the logarithm for which det a = sign · exp(logabsdet)."""
     return SlogdetResult(ops.det_sign(a), ops.log_abs_det(a))
 
 

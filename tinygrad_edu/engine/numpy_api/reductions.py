@@ -28,9 +28,8 @@ def _cast(x: Array, dtype: Any) -> Array:
 
 def _widened(x: Array, dtype: Any) -> Array:
     """`x` in `dtype`. By default, small integers get 64 bits to multiply in."""
-    return _cast(
-        x, {"b": np.int64, "i": np.int64, "u": np.uint64}.get(x.dtype.kind) if dtype is None else dtype
-    )
+    wide = {"b": np.int64, "i": np.int64, "u": np.uint64}.get(x.dtype.kind)
+    return _cast(x, wide if dtype is None else dtype)
 
 
 @implements(np.sum)

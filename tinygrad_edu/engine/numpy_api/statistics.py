@@ -66,9 +66,8 @@ def percentile(
     x: Array, q: Any, axis: Axis = None, *, method: str = "linear", keepdims: bool = False
 ) -> Array:
     """`quantile`, with `q` in percent."""
-    return quantile(
-        x, q / 100 if type(q) in (int, float) else np.asarray(q) / 100, axis, method=method, keepdims=keepdims
-    )
+    fraction = q / 100 if type(q) in (int, float) else np.asarray(q) / 100
+    return quantile(x, fraction, axis, method=method, keepdims=keepdims)
 
 
 @implements(np.average)

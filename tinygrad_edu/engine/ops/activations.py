@@ -4,10 +4,8 @@ import numpy as np
 
 from ..core import Array, Op
 from .elementwise import elementwise, quiet, real
-from .reductions import sum
+from .reductions import Axes, sum
 from .shortcuts import zeroed
-
-Axes = tuple[int, ...]
 
 
 def _sigmoid(x: Array) -> Array:
