@@ -181,11 +181,8 @@ class MultivariateNormal(Distribution):
 
     def _kl(self, other: "MultivariateNormal") -> Value:
         spread = (solve_triangular(other.scale_tril, self.scale_tril, lower=True) ** 2).sum((-2, -1))
-        return (
-            0.5 * (spread + other._distance(self.loc) - self.event_shape[0])
-            + other._log_det()
-            - self._log_det()
-        )
+        quadratic = spread + other._distance(self.loc) - self.event_shape[0]
+        return 0.5 * quadratic + other._log_det() - self._log_det()
 
 
 class Bernoulli(Distribution):
@@ -223,10 +220,8 @@ class Bernoulli(Distribution):
         if self._logits is not None:
             logits, share = np.broadcast_arrays(self._logits, share)
             return -F.binary_cross_entropy_with_logits(logits, share, reduction="none")
-        if (
-            squashed_by(self.probs) is sigmoid and share.shape == self.probs.shape
-        ):  # the loss finds the logits
-            return -F.binary_cross_entropy(self.probs, share, reduction="none")
+        if squashed_by(self.probs) is sigmoid and share.shape == self.probs.shape:
+            return -F.binary_cross_entropy(self.probs, share, reduction="none")  # which finds the logits
         return xlogy(share, self.probs) + weighted(1 - share, np.log1p(-self.probs))
 
     def _kl(self, other: "Bernoulli") -> Value:

@@ -60,9 +60,8 @@ class _Network(BaseEstimator):  # type: ignore[misc]
 
     def _new_model(self, inputs: int, outputs: int) -> nn.Module:
         if self.build is None:
-            return nn.MLP(
-                inputs, [*np.atleast_1d(self.hidden_layer_sizes).tolist(), outputs], self.activation
-            )
+            widths = np.atleast_1d(self.hidden_layer_sizes).tolist()
+            return nn.MLP(inputs, [*widths, outputs], self.activation)
         is_function = callable(self.build) and not isinstance(self.build, nn.Module)
         if not (is_function and isinstance(model := self.build(inputs, outputs), nn.Module)):
             raise TypeError(

@@ -18,9 +18,8 @@ def flower(n: int = 400, seed: int = 0) -> tuple[Array, Array]:
     t = np.concatenate([np.linspace(3.12 * j, 3.12 * (j + 1), size) for j, size in enumerate(sizes)])
     t += rng.normal(0, 0.2, n)
     r = 4 * np.sin(4 * t) + rng.normal(0, 0.2, n)
-    return np.stack([r * np.sin(t), r * np.cos(t)], axis=1, dtype=np.float32), as_column(
-        np.repeat([0, 1], sizes)
-    )
+    x = np.stack([r * np.sin(t), r * np.cos(t)], axis=1, dtype=np.float32)
+    return x, as_column(np.repeat([0, 1], sizes))
 
 
 def coronavirus() -> tuple[Array, Array]:

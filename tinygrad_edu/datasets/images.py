@@ -65,9 +65,7 @@ def load_image(path: str | os.PathLike[str], size: int | tuple[int, int]) -> Arr
 
 def _pixels(image: Any, size: tuple[int, int]) -> Array:
     pillow = require("PIL.Image")
-    deep = re.search(
-        r";16[BLN]|, 65535\)\)", str(image.tile)
-    )  # how the file stores it, known until it is decoded
+    deep = re.search(r";16[BLN]|, 65535\)\)", str(image.tile))  # how it is stored, known until it is decoded
     image = require("PIL.ImageOps").exif_transpose(image)
     if image.mode.startswith(("I", "F")):  # deep greys stay floats: convert() would leave 256 levels
         white, levels = 1 if image.mode == "F" else 65535, np.asarray(image, np.float32)

@@ -58,9 +58,8 @@ def rent() -> tuple[DataFrame, Array]:
     The file's derived columns, two of which give the rent away, are not returned.
     """
     table = _table("rent/rental.csv")
-    return table[["city", "year", "pop", "enroll", "rnthsg", "tothsg", "avginc"]].copy(), as_column(
-        table["rent"]
-    )
+    features = ["city", "year", "pop", "enroll", "rnthsg", "tothsg", "avginc"]
+    return table[features].copy(), as_column(table["rent"])
 
 
 def turnover() -> tuple[DataFrame, Array]:

@@ -34,9 +34,8 @@ def split(
         raise ValueError(f"split needs at least two {'rows' if groups is None else 'groups'}, not {units}.")
     count = min(max(round(test * units), 1), units - 1)
     order = rng.permutation(units)
-    chosen = (
-        order[:count] if stratify is None else _stratified(order, _numbered(stratify, n, "stratify"), count)
-    )
+    classes = None if stratify is None else _numbered(stratify, n, "stratify")
+    chosen = order[:count] if classes is None else _stratified(order, classes, count)
 
     rows = rng.permutation(n)
     held_out = np.isin(unit[rows], chosen)

@@ -11,22 +11,9 @@ import numpy as np
 
 from ..common import Array, require
 
-MISSING = frozenset(
-    {"", "-", "--", "---", "–", "—", "?", "."}
-    | {"na", "n/a", "n.a.", "n.a", "none", "missing"}
-    | {
-        "#n/a",
-        "#na",
-        "<na>",
-        "\\n",
-        "nan",
-        "-nan",
-        "nat",
-        "null",
-        "(null)",
-        "(blank)",
-    }  # as programs write it
-)
+_BY_PEOPLE = {"", "-", "--", "---", "–", "—", "?", ".", "na", "n/a", "n.a.", "n.a", "none", "missing"}
+_BY_PROGRAMS = {"#n/a", "#na", "<na>", "\\n", "nan", "-nan", "nat", "null", "(null)", "(blank)"}
+MISSING = frozenset(_BY_PEOPLE | _BY_PROGRAMS)  # how an empty cell is written
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 
 
@@ -35,15 +22,14 @@ def tidy(value: object) -> str:
     return " ".join(str(value).replace("\ufeff", "").replace("\u200b", "").split())
 
 
-def as_texts(codes: Any) -> list[str] | None:
-    """The user's codes for "missing", one or several, as text."""
-    return (
-        None
-        if codes is None
-        else [
-            tidy(code) for code in (codes if np.iterable(codes) and not isinstance(codes, str) else [codes])
-        ]
-    )
+def as_texts(given: Any) -> list[str]:
+    """The user's names or codes, one or several, as text."""
+    return [tidy(x) for x in (given if np.iterable(given) and not isinstance(given, str) else [given])]
+
+
+def as_codes(missing: Any) -> list[str] | None:
+    """The user's codes for "missing". `None` leaves it open whether there are any."""
+    return None if missing is None else as_texts(missing)
 
 
 class Cells:

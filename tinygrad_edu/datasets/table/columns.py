@@ -11,9 +11,8 @@ from . import dates, numbers
 from .cells import Cells
 from .lookalikes import check_for_codes
 
-YES_NO = dict.fromkeys(["yes", "y", "true", "t", "1"], "yes") | dict.fromkeys(
-    ["no", "n", "false", "f", "0"], "no"
-)
+YES_NO = dict.fromkeys(["yes", "y", "true", "t", "1"], "yes")
+YES_NO |= dict.fromkeys(["no", "n", "false", "f", "0"], "no")
 _WHOLE_NUMBER = re.compile(r"0*(\d+)(?:[.,]0)?")
 
 

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..common import Array, DataFrame, require
-from .cells import Cells, as_texts, tidy
+from .cells import Cells, as_codes, as_texts, tidy
 from .columns import Category, Column, Date, Number
 from .dates import ORDERS
 from .header import Header, check_table
@@ -42,8 +42,8 @@ class TableEncoder:
         dates: Iterable[Any] | Mapping[Any, str | None] = (),
         missing: Iterable[Any] | Mapping[Any, Iterable[Any]] | None = None,
     ) -> None:
-        self.drop, self.categorical = _names(drop), _names(categorical)
-        self.dates: dict[str, str | None] = dict.fromkeys(_names(dates))
+        self.drop, self.categorical = as_texts(drop), as_texts(categorical)
+        self.dates: dict[str, str | None] = dict.fromkeys(as_texts(dates))
         if isinstance(dates, Mapping):
             self.dates = {tidy(name): spelling for name, spelling in dates.items()}
         for name, spelling in self.dates.items():
@@ -52,9 +52,9 @@ class TableEncoder:
                     f"dates[{name!r}] is {spelling!r}. Use one of {ORDERS} or a format such as '%d/%m/%Y'."
                 )
         self.missing = (
-            {tidy(name): as_texts(codes) for name, codes in missing.items()}
+            {tidy(name): as_codes(codes) for name, codes in missing.items()}
             if isinstance(missing, Mapping)
-            else as_texts(missing)
+            else as_codes(missing)
         )
         self.left_out: dict[str, str] = {}
         self._columns: list[Column] = []
@@ -130,16 +130,10 @@ class TableEncoder:
 
     def state_dict(self) -> dict[str, Any]:
         """All that was learned, as JSON values, fit for a checkpoint's metadata."""
-        options = {
-            "drop": self.drop,
-            "categorical": self.categorical,
-            "dates": self.dates,
-            "missing": self.missing,
-        }
+        options = {name: getattr(self, name) for name in ("drop", "categorical", "dates", "missing")}
         columns = [{"kind": type(column).__name__, **dataclasses.asdict(column)} for column in self._fitted()]
-        return copy.deepcopy(
-            {"version": _VERSION, "options": options, "columns": columns, "left_out": self.left_out}
-        )
+        state = {"version": _VERSION, "options": options, "columns": columns, "left_out": self.left_out}
+        return copy.deepcopy(state)
 
     @classmethod
     def from_state_dict(cls, state: Mapping[str, Any]) -> Self:
@@ -150,9 +144,8 @@ class TableEncoder:
                     f"This encoder's state has version {state['version']!r}; we read {_VERSION}."
                 )
             encoder = cls(**state["options"])
-            encoder._columns = [
-                _KINDS[saved.pop("kind")](**saved) for saved in copy.deepcopy(state["columns"])
-            ]
+            columns = copy.deepcopy(state["columns"])
+            encoder._columns = [_KINDS[saved.pop("kind")](**saved) for saved in columns]
             encoder.left_out = dict(state["left_out"])
         except (KeyError, TypeError, AttributeError) as error:
             raise ValueError(
@@ -171,10 +164,6 @@ class TableEncoder:
         if not self._columns:
             raise ValueError("This TableEncoder has learned nothing yet. Call fit(training_rows) first.")
         return self._columns
-
-
-def _names(names: Iterable[Any]) -> list[str]:
-    return [tidy(name) for name in ([names] if isinstance(names, str | int) else names)]
 
 
 def _as_frame(table: Any) -> DataFrame:

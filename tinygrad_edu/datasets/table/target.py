@@ -9,7 +9,7 @@ import numpy as np
 
 from ..common import Array, require
 from . import dates, numbers
-from .cells import MISSING, Cells, as_texts, tidy
+from .cells import MISSING, Cells, as_codes, tidy
 from .inference import is_code, is_yes_no, labels, name_as_words
 from .lookalikes import check_for_codes, holds_numbers
 
@@ -32,7 +32,7 @@ def read_target(
     """
     series = require("pandas").Series(column)
     name = "target" if series.name is None else tidy(series.name)
-    cells = Cells(name, series, as_texts(missing))
+    cells = Cells(name, series, as_codes(missing))
     if not len(cells.values):
         raise cells.error("is empty, so there is nothing to learn.", "Fill it in, or choose another.")
     numeric = holds_numbers(cells) and not is_yes_no(cells)
