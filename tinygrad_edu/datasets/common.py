@@ -10,8 +10,8 @@ Array: TypeAlias = NDArray[Any]
 DataFrame: TypeAlias = Any  # pandas is optional, so its types cannot be named here
 
 
-def require(module: str) -> Any:
-    """Import a library of the `data` extra, or say how to get it."""
+def library(module: str) -> Any:
+    """A library of the `data` extra, imported now; or an error that says how to get it."""
     try:
         return importlib.import_module(module)
     except ModuleNotFoundError as error:

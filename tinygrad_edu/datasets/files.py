@@ -8,7 +8,7 @@ import zlib
 from pathlib import Path
 from typing import NamedTuple
 
-from .common import require
+from .common import library
 
 TIMEOUT = 4.0  # seconds of silence from a server before giving up
 
@@ -65,7 +65,7 @@ def read(name: str) -> bytes:
     folder = os.environ.get("TINYGRAD_EDU_DATA")
     path = Path(folder, name).expanduser() if folder else None
     if path is None or not path.exists():
-        path = Path(require("pooch").os_cache("tinygrad_edu"), name)
+        path = Path(library("pooch").os_cache("tinygrad_edu"), name)
         if not path.exists():
             _download(name, path)
     try:
@@ -101,7 +101,7 @@ def _download(name: str, path: Path) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             fetched = Path(scratch, path.name)
-            require("pooch").HTTPDownloader(timeout=TIMEOUT)(url, str(fetched), None)
+            library("pooch").HTTPDownloader(timeout=TIMEOUT)(url, str(fetched), None)
             _checked_content(fetched, name)
             if not path.exists():  # another process may have been quicker
                 fetched.replace(path)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .common import Array, DataFrame, as_column, require
+from .common import Array, DataFrame, as_column, library
 
 
 def flower(n: int = 400, seed: int = 0) -> tuple[Array, Array]:
@@ -72,4 +72,4 @@ def employees(n: int = 1000, seed: int = 0) -> tuple[DataFrame, Array]:
         ),
         "salary": [f"${amount:,.0f}" for amount in salary],
     }
-    return require("pandas").DataFrame(table), as_column(rng.random(n) < 1 / (1 + np.exp(-log_odds)))
+    return library("pandas").DataFrame(table), as_column(rng.random(n) < 1 / (1 + np.exp(-log_odds)))

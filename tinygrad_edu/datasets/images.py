@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .common import Array, require
+from .common import Array, library
 
 # Pictures that Pillow needs a plugin for. Passing over them would quietly lose a phone's photos.
 _PLUGIN_SUFFIXES = {".heic", ".heif", ".avif", ".jxl"}
@@ -50,7 +50,7 @@ def load_image(path: str | os.PathLike[str], size: int | tuple[int, int]) -> Arr
     It is turned upright, laid on white where it is transparent, and stretched to `size`: a side, or
     `(height, width)`. To predict, add the batch axis: `load_image(path, size)[None]`.
     """
-    pillow = require("PIL.Image")
+    pillow = library("PIL.Image")
     height, width = _height_and_width(size)
     with Path(path).expanduser().open("rb") as file:
         try:
@@ -64,9 +64,9 @@ def load_image(path: str | os.PathLike[str], size: int | tuple[int, int]) -> Arr
 
 
 def _pixels(image: Any, size: tuple[int, int]) -> Array:
-    pillow = require("PIL.Image")
+    pillow = library("PIL.Image")
     deep = re.search(r";16[BLN]|, 65535\)\)", str(image.tile))  # how it is stored, known until it is decoded
-    image = require("PIL.ImageOps").exif_transpose(image)
+    image = library("PIL.ImageOps").exif_transpose(image)
     if image.mode.startswith(("I", "F")):  # deep greys stay floats: convert() would leave 256 levels
         white, levels = 1 if image.mode == "F" else 65535, np.asarray(image, np.float32)
         if not 0 <= levels.min() <= levels.max() <= white:
@@ -85,7 +85,7 @@ def _pixels(image: Any, size: tuple[int, int]) -> Array:
 
 
 def _pictures(folder: Path) -> list[Path]:
-    pillow = require("PIL.Image")
+    pillow = library("PIL.Image")
     # Pillow also registers PDF, HDF5 and video, which have no image/ type.
     suffixes = _PLUGIN_SUFFIXES | {
         suffix

@@ -5,7 +5,7 @@ import io
 import numpy as np
 
 from . import files
-from .common import Array, DataFrame, as_column, require
+from .common import Array, DataFrame, as_column, library
 
 POKEMON_TYPES = ("fire", "grass", "water")
 
@@ -17,7 +17,7 @@ def cats(*, train: bool = True) -> tuple[Array, Array]:
     published figures depend on: `x[i].reshape(64, 64, 3)` is the picture.
     """
     part = "train" if train else "test"
-    with require("h5py").File(_open(f"catvnoncat/{part}_catvnoncat.h5")) as file:
+    with library("h5py").File(_open(f"catvnoncat/{part}_catvnoncat.h5")) as file:
         pixels, labels = file[f"{part}_set_x"][:], file[f"{part}_set_y"][:]
     return _scaled(pixels.reshape(len(pixels), -1)), as_column(labels)
 
@@ -40,14 +40,14 @@ def cats_dogs(*, train: bool = True) -> tuple[Array, Array]:
 
 def digits() -> tuple[Array, Array]:
     """scikit-learn's handwritten digits, `(1797, 1, 8, 8)`: a stand-in for MNIST that needs no download."""
-    data = require("sklearn.datasets").load_digits()
+    data = library("sklearn.datasets").load_digits()
     return _scaled(data.images[:, None], brightest=16), data.target.astype(np.int64)
 
 
 def breast_cancer() -> tuple[DataFrame, Array]:
     """30 measurements of 569 tumours, shipped with scikit-learn. Here 1 is malignant and 0 benign."""
-    data = require("sklearn.datasets").load_breast_cancer()
-    table = require("pandas").DataFrame(data.data, columns=data.feature_names)
+    data = library("sklearn.datasets").load_breast_cancer()
+    table = library("pandas").DataFrame(data.data, columns=data.feature_names)
     return table, as_column(data.target_names[data.target] == "malignant")
 
 
@@ -81,7 +81,7 @@ def _open(name: str) -> io.BytesIO:
 
 
 def _table(name: str) -> DataFrame:
-    return require("pandas").read_csv(_open(name))
+    return library("pandas").read_csv(_open(name))
 
 
 def _scaled(pixels: Array, brightest: int = 255) -> Array:

@@ -4,8 +4,8 @@ from ..engine.clipping import clip_grad_norm_
 from . import schedules as lr_scheduler  # the name under which PyTorch keeps them
 from .lbfgs import LBFGS
 from .optimizer import Optimizer
-from .rules import SGD, Adadelta, Adagrad, Adam, AdamW, RMSprop
 from .schedules import CosineAnnealingLR, LambdaLR, ReduceLROnPlateau, Scheduler, StepLR
+from .update_rules import SGD, Adadelta, Adagrad, Adam, AdamW, RMSprop
 
 __all__ = [
     "LBFGS", "SGD", "Adadelta", "Adagrad", "Adam", "AdamW", "CosineAnnealingLR", "LambdaLR", "Optimizer",

@@ -18,8 +18,8 @@ from .data import training_and_validation
 from .epochs import Trainer, diverged
 from .history import History
 from .pacing import ProgressBar
+from .rollback import EarlyStopping, undone_on_error
 from .scoring import Scorer
-from .snapshots import EarlyStopping, undone_on_error
 from .steps import Loss, steps_for
 
 MOST_ROWS_AHEAD = 1_000_000  # bounds the memory for shuffles and losses, when several epochs run in one go

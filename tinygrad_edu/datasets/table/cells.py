@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Array, require
+from ..common import Array, library
 
 _BY_PEOPLE = {"", "-", "--", "---", "–", "—", "?", ".", "na", "n/a", "n.a.", "n.a", "none", "missing"}
 _BY_PROGRAMS = {"#n/a", "#na", "<na>", "\\n", "nan", "-nan", "nat", "null", "(null)", "(blank)"}
@@ -43,7 +43,7 @@ class Cells:
         self, name: str, series: Any, missing: list[str] | None = None, words: frozenset[str] = MISSING
     ) -> None:
         """A cell is empty if it holds one of the usual `words` for that, or one of the codes in `missing`."""
-        pd = require("pandas")
+        pd = library("pandas")
         self.name, self.rows, self.missing = name, series.index, missing
         try:
             codes, distinct = pd.factorize(series)
@@ -112,7 +112,7 @@ def by_shape(texts: list[str]) -> Iterator[tuple[str, Array, list[str]]]:
     if not texts:
         return
     shapes = "\n".join(texts).encode(errors="replace").translate(_DIGITS_TO_ZERO).decode().split("\n")
-    codes, distinct = require("pandas").factorize(np.array(shapes, dtype=object))
+    codes, distinct = library("pandas").factorize(np.array(shapes, dtype=object))
     groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
     for shape, where in zip(distinct, groups):
         yield shape, where, [texts[i] for i in where.tolist()]
@@ -120,7 +120,7 @@ def by_shape(texts: list[str]) -> Iterator[tuple[str, Array, list[str]]]:
 
 def _plain_array(distinct: Any) -> Array:
     """Any of pandas' dtypes as NumPy numbers, UTC datetimes or objects."""
-    pd = require("pandas")
+    pd = library("pandas")
     if isinstance(distinct, pd.CategoricalIndex):
         distinct = distinct.categories[distinct.codes]
     if isinstance(distinct, pd.PeriodIndex):

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from ..common import Array, require
+from ..common import Array, library
 from .cells import Cells, by_shape
 
 DAY_FIRST, MONTH_FIRST, YEAR_FIRST = "day first", "month first", "year first"
@@ -134,7 +134,7 @@ def _parse(texts: list[str], *spellings: str) -> tuple[Array, Array]:
 
 
 def _to_datetime(texts: list[str], format: str) -> Array:
-    parsed = require("pandas").to_datetime(texts, format=format, errors="coerce", utc=True, cache=False)
+    parsed = library("pandas").to_datetime(texts, format=format, errors="coerce", utc=True, cache=False)
     return np.array(parsed.tz_convert(None), dtype="datetime64[us]")
 
 
@@ -160,7 +160,7 @@ def _date_format(shape: str, order: str) -> str | None:
     tokens = re.findall(r"0+|[a-z]+|[^0a-z]+", shape)
     fields = [token for token in tokens if not _FILLER.fullmatch(token)]
     # One letter a field: Y for four digits, n for one or two, M for a month's name.
-    month = require("dateutil.parser").parserinfo().month
+    month = library("dateutil.parser").parserinfo().month
     kinds = ["M" if month(field) else {"0000": "Y", "00": "n", "0": "n"}.get(field, "?") for field in fields]
     roles = {
         "Ynn": "Ymd",

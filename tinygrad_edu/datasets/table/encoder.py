@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from ..common import Array, DataFrame, require
+from ..common import Array, DataFrame, library
 from .cells import Cells, as_codes, as_texts, tidy
 from .columns import Category, Column, Date, Number
 from .dates import ORDERS
@@ -167,7 +167,7 @@ class TableEncoder:
 
 
 def _as_frame(table: Any) -> DataFrame:
-    pd = require("pandas")
+    pd = library("pandas")
     if isinstance(table, pd.DataFrame):
         return table
     if isinstance(table, pd.Series):

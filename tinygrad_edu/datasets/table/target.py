@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..common import Array, require
+from ..common import Array, library
 from . import dates, numbers
 from .cells import MISSING, Cells, as_codes, tidy
 from .inference import is_code, is_yes_no, labels, name_as_words
@@ -30,7 +30,7 @@ def read_target(
     like `label` or `DeptID`. `classes=True` or `False` overrules that. `missing` lists codes for an
     empty cell, such as [-200].
     """
-    series = require("pandas").Series(column)
+    series = library("pandas").Series(column)
     name = "target" if series.name is None else tidy(series.name)
     cells = Cells(name, series, as_codes(missing))
     if not len(cells.values):
