@@ -46,7 +46,7 @@ class Compiled:
         self.budget = Budget()
         self._refusals: list[Refusal] = []
         self._set_ups = 0
-        self._warned = False
+        self.warned = False
 
     def dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], state: State) -> Any:
         """The result of a call that the latest replay does not fit, or `EAGER`."""
@@ -83,7 +83,7 @@ class Compiled:
         if plain.is_setting_up:
             return plain.result
         # Looks at an array argument show only in a recording. One is made for the sake of the warning too.
-        may_say_more = plain.can_go_back and (self.strict or (plain.arguments.arrays and not self._warned))
+        may_say_more = plain.can_go_back and (self.strict or (plain.arguments.arrays and not self.warned))
         if plain.obstacles and not may_say_more:
             self._refuse(plain, plain.obstacles)
             return plain.result
@@ -106,7 +106,7 @@ class Compiled:
     def _refuse(self, plain: PlainRun, obstacles: list[Obstacle]) -> None:
         if self.strict:
             raise JitError(listed(obstacles))
-        if self._warned:  # a first failure gets another try: it may have been setting something up
+        if self.warned:  # a first failure gets another try: it may have been setting something up
             source = plain.guards.source
             body = [*unless(plain.tests_of_failure(), "return None"), f"return {source.name(EAGER)}"]
             refusal = Refusal(source.function("refusal", "args, kwargs, state", body), source.borrowed)
@@ -117,10 +117,11 @@ class Compiled:
         self.replays = replays[:MOST_REPLAYS]
         self.latest = replays[0].attempt if replays else _miss
 
-    def release(self) -> None:
-        """Free the replays' working memory until they next run. Their code stays."""
+    def release(self, above: int = 0) -> None:
+        """Free each replay's working memory, if it is `above` so many bytes, until it next runs."""
         for replay in self.replays:
-            replay.program.release()
+            if replay.program.arena_bytes > above:
+                replay.program.release()
 
     def forget(self, dead: weakref.ref[Any]) -> None:
         """Drop what was recorded for an argument that no longer exists."""
@@ -133,8 +134,8 @@ class Compiled:
         return (code.co_filename, code.co_firstlineno) if code and is_users else user_line()
 
     def _warn(self, obstacles: list[Obstacle], why: str = "") -> None:
-        if not self._warned:
-            self._warned = True
+        if not self.warned:
+            self.warned = True
             name = getattr(self.function, "__name__", type(self.function).__name__)
             message = f"`{name}` runs eagerly: right, but slower.\n{why or listed(obstacles)}"
             warnings.warn_explicit(message, UserWarning, *(obstacles[0].line if obstacles else self._home()))

@@ -58,7 +58,7 @@ class Program:
 
         texts = {STEP: emitted.text, **emitted.bodies}
         self._code = {slot: machine.load(text, target) for slot, text in texts.items()}
-        self._arena_bytes = emitted.arena_bytes
+        self.arena_bytes = emitted.arena_bytes
         self._arrays = {ARENA: aligned((emitted.arena_bytes,), np.uint8), **emitted.constants}
         self._callbacks = _Callbacks(planned.callbacks, still_applies)
         self.table = np.zeros(FIRST_PORT + ports + len(emitted.constants) + len(emitted.bodies), np.uintp)
@@ -81,7 +81,7 @@ class Program:
         users take copies of such a buffer, so they never see it change.
         """
         if ARENA not in self._arrays:
-            self._arrays[ARENA] = aligned((self._arena_bytes,), np.uint8)
+            self._arrays[ARENA] = aligned((self.arena_bytes,), np.uint8)
             self.table[ARENA] = address(self._arrays[ARENA])
         for (port, field, like, written, in_place), value in zip(bindings, values):
             buffer = getattr(value, field)
