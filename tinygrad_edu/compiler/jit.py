@@ -52,7 +52,8 @@ class JitFunction:
         state, compiled = thread.state, self.compiled
         if state.listeners or state.transforms:  # somebody wants to see every op
             return compiled.function(*args, **kwargs)
-        result = compiled.latest(args, kwargs, state)
+        latest = compiled.latest
+        result = latest(args, kwargs, state)
         if result is MISS:
             result = compiled.dispatch(args, kwargs, state)
         else:

@@ -31,7 +31,7 @@ class Replay:
         self.results = recording.results.nodes
         self.is_repeatable = recording.is_repeatable()
         source, it = recording.source, recording.source.name
-        self._source, self.borrowed, lock = source, source.borrowed, it(self.program.lock)
+        self._source, self.borrowed, turn = source, source.borrowed, it(self.program.turn)
 
         guards = unless(recording.tests(), f"return {it(MISS)}")
         before, after = self._before(recording), self._after(recording)
@@ -47,11 +47,12 @@ class Replay:
             f"return {recording.expression}",
         ]
         locked = [
-            f"if not {lock}.acquire(False): return {it(EAGER)}",
+            f"try: {turn}.pop()",
+            f"except IndexError: return {it(EAGER)}  # another thread is running it",
             "try:",
             *(f"    {line}" for line in run),
         ]
-        self.lines = [*guards, *locked, f"finally: {lock}.release()"]
+        self.lines = [*guards, *locked, f"finally: {turn}.append(True)"]
         self.attempt: Attempt = source.function("attempt", "args, kwargs, state", self.lines)
         self._ends = ([*guards, *before], [*after, "pass"])
 

@@ -76,11 +76,11 @@ class Sweep:
     def _ready(self, replays: list[Replay], rows: int, locks: contextlib.ExitStack) -> Replay | None:
         """The replay for batches of `rows`, bound and locked, if there is one that can follow itself."""
         for replay in replays:
-            if replay.is_repeatable and replay.program.lock.acquire(False):
-                if replay.prepare((self.x[:rows], self.y[:rows]), {}, thread.state) is not MISS:
-                    locks.callback(replay.program.lock.release)
+            with contextlib.ExitStack() as claim:
+                is_ours = replay.is_repeatable and claim.enter_context(replay.program.claimed())
+                if is_ours and replay.prepare((self.x[:rows], self.y[:rows]), {}, thread.state) is not MISS:
+                    locks.push(claim.pop_all())
                     return replay
-                replay.program.lock.release()
         return None
 
     def _loop(self, full: Replay, ragged: Replay, stop: int) -> None:

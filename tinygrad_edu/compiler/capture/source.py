@@ -3,13 +3,14 @@
 import contextlib
 import weakref
 from collections.abc import Callable
-from types import FunctionType, MethodType, ModuleType
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
 GENERATED = "<tinygrad_edu replay>"  # the file that this source claims to come from
 GONE = (AttributeError, LookupError, ValueError)  # what a test raises when the thing it looks at is not there
+_NAMED = (type, FunctionType, BuiltinFunctionType, ModuleType)
 _BY_VALUE = (int, float, complex, str, bytes, range, slice, tuple, MethodType)
 
 
@@ -26,11 +27,7 @@ class Source:
         if thing is None or type(thing) is bool:
             return repr(thing)
         if id(thing) not in self._names:
-            hint = (
-                thing.__name__
-                if isinstance(thing, type | FunctionType | ModuleType)
-                else type(thing).__name__
-            )
+            hint = thing.__name__ if isinstance(thing, _NAMED) else type(thing).__name__
             self._names[id(thing)] = (
                 f"{hint if hint.isidentifier() and hint.isascii() else 'it'}_{len(self._names)}"
             )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import math
-import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +52,8 @@ class Program:
         planned = plan(fuse(simplify(recorded)), ports, target)
         emitted = emit(planned)
         self.recorded, self.ports, self.slots = recorded, ports, planned.slots
-        self.lock = threading.Lock()  # there is one arena, so one run at a time
+        # There is one arena, so one run at a time: whoever pops this may run. A lock would be slower.
+        self.turn = [True]
         self.pool = pool() if planned.uses_threads else None
         self.bound: list[Any] = [object()] * ports  # for each port, the Value's buffer when it was last bound
 
@@ -97,10 +98,23 @@ class Program:
             self.bound[port] = buffer
         return True
 
+    @contextmanager
+    def claimed(self) -> Iterator[bool]:
+        """Whether this thread has got the turn, which it then keeps for the `with` block."""
+        try:
+            self.turn.pop()
+        except IndexError:
+            yield False
+            return
+        try:
+            yield True
+        finally:
+            self.turn.append(True)
+
     def release(self) -> None:
         """Free the arena. Unbinding the ports sends the next run through `bind`, which makes a new one."""
-        with self.lock:
-            if any(type(buffer) is not object for buffer in self.bound):
+        with self.claimed() as is_idle:
+            if is_idle and any(type(buffer) is not object for buffer in self.bound):
                 self.bound[:] = [object()] * self.ports
                 del self._arrays[ARENA]
 
