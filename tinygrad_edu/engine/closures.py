@@ -1,6 +1,7 @@
-"""What a callable brings along besides its arguments, found without calling it."""
+"""What a callable takes, and what it brings along besides, found without calling it."""
 
-from collections.abc import Iterator
+import inspect
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from types import (
@@ -13,6 +14,17 @@ from types import (
     ModuleType,
 )
 from typing import Any
+
+
+def takes(function: Callable[..., Any], count: int) -> bool:
+    """Whether `function` can be called with so many arguments."""
+    try:
+        inspect.signature(function).bind(*range(count))
+    except TypeError:
+        return False
+    except ValueError:  # a built-in function that does not say
+        pass
+    return True
 
 
 def wrapped_in(thing: Any) -> list[Any]:

@@ -8,27 +8,16 @@ Several outputs come as a tuple, and then `grad` is one too.
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ..engine import Array, Value
+from ..engine.closures import takes
 from .errors import GradientError
 
 Shape = tuple[int, ...]
-
-
-def takes(function: Callable[..., Any], count: int) -> bool:
-    """Whether `function` can be called with so many arguments."""
-    try:
-        inspect.signature(function).bind(*range(count))
-    except TypeError:
-        return False
-    except ValueError:  # a built-in function that does not say
-        pass
-    return True
 
 
 def is_plainly_cached(returned: Any, inputs: Sequence[Any]) -> bool:

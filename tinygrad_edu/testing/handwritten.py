@@ -10,15 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Value
-from .conventions import (
-    call_backward,
-    gradients_of,
-    is_plainly_cached,
-    outputs_of,
-    shape_hint,
-    takes,
-    without_cache,
-)
+from ..engine.closures import takes
+from .conventions import call_backward, gradients_of, is_plainly_cached, outputs_of, shape_hint, without_cache
 from .differences import rounding
 from .errors import GradientError, no_exit
 from .precision import COARSER, FLOOR

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import inspect
 import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from .. import nn
 from ..engine import as_value
+from ..engine.closures import takes
 from ..nn.modes import evaluating
 from ..nn.module import watching
 from ..optim import Optimizer, ReduceLROnPlateau
@@ -45,18 +45,8 @@ def check_hooks(optimizer: Optimizer, scheduler: Any, on_epoch: Any) -> None:
             "fit shows ReduceLROnPlateau the loss, which should fall, but its mode is 'max'. For a metric, "
             "step it yourself: on_epoch=lambda _, history: schedule.step(history.latest()['val_accuracy'])."
         )
-    if on_epoch is not None and not _takes_two(on_epoch):
+    if on_epoch is not None and not takes(on_epoch, 2):
         raise TypeError("on_epoch must be a function of two arguments, (epoch, history).")
-
-
-def _takes_two(function: Any) -> bool:
-    try:
-        inspect.signature(function).bind(1, 2)
-    except ValueError:  # a built-in function that does not say
-        return True
-    except TypeError:
-        return False
-    return True
 
 
 def check_batch_norm(model: Any, x: NDArray, size: int) -> None:
