@@ -1,5 +1,5 @@
 """The benchmark: `make bench`, or `make bench ARGS="--help"`.
 
-`problems` describes what is trained, `contenders` trains it with each library, `jobs` holds what runs in a
-child process, `runner` starts those processes, and `sections` turns their answers into tables.
+`problems` and `workloads` describe what is trained, `contenders` trains it with each library, and `calls`
+holds other work. `jobs` runs in child processes, which `runner` starts, and `sections` makes the tables.
 """

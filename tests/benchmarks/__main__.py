@@ -20,7 +20,8 @@ def main():
     add("--seconds", type=float, default=0.7, help="of timing for each measurement (default: %(default)s)")
     add("--rounds", type=int, default=1, help="processes for each measurement, taken in turns (default: 1)")
     add("--networks", type=int, default=8, help="how many the sweep draws (default: %(default)s)")
-    add("--seed", type=int, default=0, help="of the sweep's first network; the next count up (default: 0)")
+    add("--nearby", type=int, default=1, help="random shapes round each row of kinds and calls (default: 1)")
+    add("--seed", type=int, default=0, help="of the first random shape; the next count up (default: 0)")
     add("--limit", type=float, default=20, help="seconds at which a start-up run is cut off (default: 20)")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):

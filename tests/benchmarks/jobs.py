@@ -4,12 +4,13 @@ import json
 import resource
 import sys
 import time
+from collections import deque
 from dataclasses import replace
 from itertools import cycle, islice
 
 import numpy as np
 
-from . import contenders, problems
+from . import calls, contenders, problems
 
 
 def median_seconds(run, budget):
@@ -74,6 +75,14 @@ def training(contender, fields, budget):
     losses = [finite(loss) for loss in fit()[:checked]]
     seconds = median_seconds(lambda n: [finite(fit()[-1]) for _ in range(n)], budget)
     return {"losses": losses, "seconds": seconds / (epochs * problem.batches), "peak": peak_bytes()}
+
+
+def call(contender, fields, budget):
+    """In place of losses, the contenders must agree on the lengths of each result's two halves."""
+    function = getattr(calls, fields["name"])(contender, *fields["sizes"])
+    halves = [half for x in function() for half in np.array_split(np.asarray(x, np.float64).ravel(), 2)]
+    seconds = median_seconds(lambda n: deque((function() for _ in range(n)), maxlen=0), budget)
+    return {"losses": [0, *map(float, map(np.linalg.norm, halves))], "seconds": seconds}
 
 
 def moons(contender, budget):

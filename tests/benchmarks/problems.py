@@ -2,11 +2,13 @@
 
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import pairwise
 
 import numpy as np
+
+from .workloads import Workload, jittered
 
 WEIGHT_DECAY = 0.01  # AdamW's default, here and in PyTorch
 
@@ -38,6 +40,10 @@ class Network:
     def data(self):
         x, y = noisy_classes(self.batch * self.batches, self.widths[:1], max(2, self.widths[-1]))
         return x, (y if self.loss == "cross-entropy" else y.astype(np.float32)[:, None])
+
+    def nearby(self, seed):
+        *widths, batch = jittered([*self.widths[:-1], self.batch], seed)
+        return replace(self, widths=(*widths, self.widths[-1]), batch=batch)
 
     def work(self):
         """A rough measure of one step's arithmetic, scaled to be near its nanoseconds."""
@@ -133,9 +139,9 @@ TABLE = {
     Network((2, 2, 1), "sigmoid", "MSE", "SGD", 0.1, 1, 10): (4, 1, 2),
     Network((2, 4, 1), "tanh", "log loss", "SGD", 0.5, 400, 4): (2.5, 2, 2),
     Network((48, 32, 16, 1), "ReLU", "log loss", "Adam", 1e-3, 32, 16): (4, 2, 2),
-    Network((12288, 1), None, "log loss", "SGD", 0.005, 209, 1): (2, 1.5, 1),
-    Network((12288, 7, 1), "tanh", "log loss", "SGD", 0.005, 209, 1): (3, 5, None),
-    Network((784, 128, 64, 10), "ReLU", "cross-entropy", "Adam", 1e-4, 64, 16): (2, 1.3, None),
+    Network((12288, 1), None, "log loss", "SGD", 0.005, 209, 1): (1.3, 1.1, 1),
+    Network((12288, 7, 1), "tanh", "log loss", "SGD", 0.005, 209, 1): (2, 5, None),
+    Network((784, 128, 64, 10), "ReLU", "cross-entropy", "Adam", 1e-4, 64, 16): (2.5, 2, None),
     Network((784, 1024, 1024, 10), "ReLU", "cross-entropy", "Adam", 1e-4, 256, 4): (1.15, 1.15, None),
 }
 
@@ -162,7 +168,7 @@ ARTICLES = {
 
 def from_fields(fields):
     """The problem that `dataclasses.asdict` took apart, to send it to another process."""
-    return (Network if "widths" in fields else Example)(**fields)
+    return (Network if "widths" in fields else Workload if "kind" in fields else Example)(**fields)
 
 
 def nearest_row(network):

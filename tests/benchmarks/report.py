@@ -60,7 +60,7 @@ def machine():
     vectors = next((flag.upper() for flag in ("avx512f", "avx2", "asimd") if flag in text.split()), None)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     installed = {package.name.lower(): package.version for package in metadata.distributions()}
-    packages = ("numpy", "llvmlite", "jax", "torch", "micrograd")
+    packages = ("numpy", "llvmlite", "jax", "torch", "onnxruntime", "micrograd")
     facts = [
         name[1] if name else platform.processor(),
         vectors,

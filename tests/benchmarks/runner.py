@@ -20,6 +20,8 @@ def python(*arguments, timeout=None):
     command = [sys.executable, *arguments]
     # Without cached bytecode, every import would be timed together with compiling its source.
     env = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):  # they keep NumPy from its best kernels
+        env.pop(name, None)
     done = subprocess.run(
         command, cwd=ROOT, env=env, stdout=subprocess.PIPE, text=True, check=True, timeout=timeout
     )

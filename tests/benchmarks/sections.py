@@ -4,7 +4,7 @@ import math
 from dataclasses import asdict
 from statistics import median
 
-from . import problems
+from . import calls, problems, workloads
 from .report import duration, lead, megabytes, table, times, verdict
 from .runner import python
 
@@ -18,6 +18,8 @@ NAMES = {
     "torch": "PyTorch",
     "numpy": "NumPy",
     "micrograd": "micrograd",
+    "predict": "`tg.predict`",
+    "onnx": "ONNX Runtime",
 }
 STEP, FIT, EAGER = ["step", "jax", "jax-sync", "torch", "numpy"], ["fit", "scan"], ["eager", "torch"]
 
@@ -100,6 +102,39 @@ def models(runner):
     note = "One training step of the examples' models, on generated data and with dropout off."
     race("Convolution and attention", note, results, ["step", "jax", "torch"], lambda _: 1)
     compile_times("Compiling them", results)
+
+
+def with_nearby(runner, targets):
+    """`targets`, with each row followed by some of random shapes near its own."""
+    seeds = range(runner.options.seed, runner.options.seed + runner.options.nearby)
+    return {near: target for row, target in targets.items() for near in (row, *map(row.nearby, seeds))}
+
+
+def kinds(runner):
+    dense = {network: targets[0] for network, targets in problems.TABLE.items() if network.widths[0] > 100}
+    targets, contenders = with_nearby(runner, workloads.COMPILED | dense), ["step", "jax", "torch"]
+    results = train(runner, targets, contenders)
+    note = "One training step. JAX loops with `lax.scan`, and PyTorch has its fused LSTM."
+    race("Every kind of model", note, results, contenders, targets.get)
+    compile_times("Compiling every kind", results)
+    targets = with_nearby(runner, workloads.EAGER)
+    race(
+        "Larger models without `jit`", "One training step.", train(runner, targets, EAGER), EAGER, targets.get
+    )
+
+
+def single_calls(runner):
+    for title, note, rows, contenders in (
+        ("`vmap`", "Both under `jit`.", calls.MAPPED, ["step", "jax"]),
+        ("Predicting", "A dense ReLU network, from arrays to arrays.", calls.PREDICTING, ["predict", "onnx"]),
+    ):
+        targets, seconds = with_nearby(runner, rows), runner.options.seconds
+        results = {
+            row: runner.compare(row, "call", runner.chosen(contenders), asdict(row), seconds)
+            for row in targets
+            if runner.wants(row)
+        }
+        race(title, note, results, contenders, targets.get)
 
 
 def imports(runner):
@@ -189,6 +224,8 @@ SECTIONS = {
     "sweep": sweep,
     "scalar": scalar,
     "models": models,
+    "kinds": kinds,
+    "calls": single_calls,
     "startup": startup,
     "memory": memory,
     "scaling": scaling,

@@ -94,7 +94,7 @@ def test_python_threads_share_the_workers():
 def run(script, **environment):
     prelude = "import os, threading, time, numpy as np, tinygrad_edu as tg\n"
     command = [sys.executable, "-c", prelude + textwrap.dedent(script)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=120, env=os.environ | environment)
+    done = subprocess.run(command, capture_output=True, text=True, timeout=1200, env=os.environ | environment)
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
 

@@ -1,6 +1,7 @@
 """JAX: the whole update under `jax.jit`, with donated buffers and the data already on the device."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +9,7 @@ import numpy as np
 from jax import lax, tree
 
 from ..problems import WEIGHT_DECAY, Network, batches_of
+from ..workloads import Workload
 
 ACTIVATIONS = {"ReLU": jax.nn.relu, "tanh": jnp.tanh, "sigmoid": jax.nn.sigmoid}
 
@@ -24,6 +26,8 @@ LOSSES = {
     "cross-entropy": cross_entropy,
     "smoothed cross-entropy": partial(cross_entropy, smoothing=0.1),
     "cross-entropy by position": cross_entropy,
+    "squared error": lambda z, y: jnp.mean((z - y) ** 2),
+    "mean": lambda z, y: z.mean(),
 }
 
 
@@ -88,6 +92,50 @@ def transformer(example):
 EXAMPLES = {"convolution": convolution, "transformer": transformer}
 
 
+def lstm(weight_ih, weight_hh, bias_ih, bias_hh):
+    def cell(carry, z):
+        i, f, g, o = jnp.split(z + carry[0] @ weight_hh.T, 4, 1)
+        c = jax.nn.sigmoid(f) * carry[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+        h = jax.nn.sigmoid(o) * jnp.tanh(c)
+        return (h, c), h
+
+    def run(x):
+        zeros = jnp.zeros((len(x), weight_hh.shape[1]))
+        return lax.scan(cell, (zeros, zeros), x.swapaxes(0, 1) @ weight_ih.T + bias_ih + bias_hh)[1].swapaxes(
+            0, 1
+        )
+
+    return run
+
+
+OPS = SimpleNamespace(
+    **{name: getattr(jnp, name) for name in ("exp", "log", "tanh", "eye")},
+    linear=lambda x, w, b: x @ w.T + b,
+    relu=jax.nn.relu,
+    gelu=partial(jax.nn.gelu, approximate=False),
+    embedding=lambda codes, table: table[codes],
+    lstm=lstm,
+    batch_norm=lambda gain, bias: lambda x: jax.nn.standardize(x, (0, 1, 2)) * gain + bias,
+    causal_attention=partial(jax.nn.dot_product_attention, is_causal=True),
+    layer_norm=lambda x, gain, bias: jax.nn.standardize(x) * gain + bias,
+    conv=lambda x, filters, stride, padding: lax.conv_general_dilated(
+        x, filters, (stride,) * 2, [(padding,) * 2] * 2, dimension_numbers=("NHWC", "HWIO", "NHWC")
+    ),
+    filters=lambda w: w.transpose(2, 3, 1, 0),
+    pictures=lambda x: x.transpose(0, 2, 3, 1),
+    PIXEL_AXES=(1, 2),
+    cholesky=jnp.linalg.cholesky,
+    solve_lower=lambda a, b: jax.scipy.linalg.solve_triangular(a, b, lower=True),
+    slope=lambda f: jax.grad(lambda t: f(t).sum()),
+)
+
+
+def workload(problem):
+    weights = {}
+    problem.build(OPS, weights.setdefault)
+    return lambda w, x: problem.build(OPS, lambda name, _: w[name])(x), weights
+
+
 def sgd(lr, state, grads):
     return (tree.map(lambda p, g: p - lr * g, state[0], grads),)
 
@@ -108,7 +156,8 @@ def adamw(lr, state, grads):
 
 def parts(problem):
     """The first state, and the function from a state and a batch to the next state and the loss."""
-    forward, params = dense(problem) if isinstance(problem, Network) else EXAMPLES[problem.name](problem)
+    build = {Network: dense, Workload: workload}.get(type(problem)) or EXAMPLES[problem.name]
+    forward, params = build(problem)
     rule, zeros = (
         {"SGD": sgd, "Adam": adam, "AdamW": adamw}[problem.optimizer],
         tree.map(np.zeros_like, params),

@@ -1,11 +1,13 @@
 """PyTorch eager, with its fused optimizers, losses on logits, and the data already in tensors."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import torch
 from torch.nn import functional as F
 
 from ..problems import Network, batches_of
+from ..workloads import Workload
 
 ACTIVATIONS = {"ReLU": torch.relu_, "tanh": torch.tanh, "sigmoid": torch.sigmoid}
 LOSSES = {
@@ -14,6 +16,8 @@ LOSSES = {
     "cross-entropy": F.cross_entropy,
     "smoothed cross-entropy": partial(F.cross_entropy, label_smoothing=0.1),
     "cross-entropy by position": lambda z, y: F.cross_entropy(z.flatten(0, 1), y.flatten()),
+    "squared error": F.mse_loss,
+    "mean": lambda z, y: z.mean(),
 }
 
 
@@ -79,8 +83,50 @@ def transformer(example):
 EXAMPLES = {"convolution": convolution, "transformer": transformer}
 
 
+def lstm(*weights):
+    layer = torch.nn.LSTM(weights[0].shape[1], weights[1].shape[1], batch_first=True)
+    layer.weight_ih_l0, layer.weight_hh_l0, layer.bias_ih_l0, layer.bias_hh_l0 = weights
+    return lambda x: layer(x)[0]
+
+
+def batch_norm(gain, bias):
+    running = torch.zeros(len(gain)), torch.ones(len(gain))
+    return lambda x: F.batch_norm(x, *running, gain, bias, training=True)
+
+
+def causal_attention(*parts):
+    return F.scaled_dot_product_attention(*(x.transpose(1, 2) for x in parts), is_causal=True).transpose(1, 2)
+
+
+OPS = SimpleNamespace(
+    **{name: getattr(torch, name) for name in ("exp", "log", "tanh", "eye")},
+    **{name: getattr(F, name) for name in ("linear", "gelu", "embedding")},
+    relu=torch.relu_,
+    lstm=lstm,
+    batch_norm=batch_norm,
+    causal_attention=causal_attention,
+    layer_norm=lambda x, gain, bias: F.layer_norm(x, gain.shape, gain, bias),
+    conv=lambda x, filters, stride, padding: F.conv2d(x, filters, None, stride, padding),
+    filters=lambda w: w,
+    pictures=lambda x: x.contiguous(memory_format=torch.channels_last),
+    PIXEL_AXES=(2, 3),
+    cholesky=torch.linalg.cholesky,
+    solve_lower=partial(torch.linalg.solve_triangular, upper=False),
+    slope=lambda f: lambda t: torch.autograd.grad(f(t.requires_grad_()).sum(), t, create_graph=True)[0],
+)
+
+
+def workload(problem):
+    weights = {}
+    forward = problem.build(
+        OPS, lambda name, x: weights.setdefault(name, torch.nn.Parameter(torch.tensor(x)))
+    )
+    return forward, list(weights.values())
+
+
 def stepper(problem):
-    forward, parameters = dense(problem) if isinstance(problem, Network) else EXAMPLES[problem.name](problem)
+    build = {Network: dense, Workload: workload}.get(type(problem)) or EXAMPLES[problem.name]
+    forward, parameters = build(problem)
     optimizer = getattr(torch.optim, problem.optimizer)(parameters, lr=problem.lr, fused=True)
     loss_of = LOSSES[problem.loss]
 
