@@ -70,7 +70,9 @@ def _read_line(instructions: list[dis.Instruction]) -> Mentions:
             assigned.update(names)
         if scope := _scope(kind):
             steps, position = _steps(instructions, position) if "LOAD" in kind else ((), position)
-            line.paths.append(Path(scope, names[-1], steps))
+            line.paths.extend(
+                [*(Path(scope, name, ()) for name in names[:-1]), Path(scope, names[-1], steps)]
+            )
         elif kind == "IMPORT_NAME":
             line.imports.update((argument, argument.partition(".")[0]))
         elif kind == "MATCH_CLASS":
