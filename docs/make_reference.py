@@ -33,6 +33,17 @@ OPTIONS = {
     "size": [(2, 2)], "stride": [(1, 1)], "dilation": [(1, 1)],
     "lower": [True], "settled": [False], "rcond": [1e-15], "of": ["Q"],
 }  # fmt: skip
+# Public only so that the package's other parts can use them: docs/internals.md is their page.
+FOR_TOOLS = {
+    "around",
+    "frozen",
+    "frozen_grad",
+    "has_grad",
+    "result_of",
+    "without_rule",
+    "alias",
+    "schedule_epoch",
+}
 NEWER_NUMPY = {"matvec", "vecmat"}  # kept out of the table, so that it is the same with every NumPy
 
 HEAD = """# Reference
@@ -84,9 +95,9 @@ def members(cls, public):
     bases = [base for base in cls.__mro__[1:] if base in public]
     for name in sorted(dir(cls)):
         member = inspect.getattr_static(cls, name)
-        if name.startswith("_") or any(hasattr(base, name) for base in bases):
+        if name.startswith("_") or name in FOR_TOOLS or any(hasattr(base, name) for base in bases):
             continue
-        if str(getattr(member, "__module__", "")).startswith("sklearn"):
+        if str(getattr(member, "__module__", "")).startswith(("sklearn", "collections")):
             continue
         if isinstance(member, property):
             yield name, member
@@ -185,7 +196,8 @@ def declared_in(module):
 def op_tables():
     yield OPS
     for family, module in inspect.getmembers(ops, inspect.ismodule):
-        table = declared_in(module)
+        if not (table := declared_in(module)):
+            continue
         yield f"### [ops/{family}.py](../tinygrad_edu/engine/ops/{family}.py)\n"
         rows = [op_row(op) for op in table if any(op.derivatives)]
         yield "\n".join(["| Op | Derivative |", "|---|---|", *rows]) + "\n"

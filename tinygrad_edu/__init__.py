@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .training import History, fit, predict
     from .viz import backward_steps, draw, explain
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "History", "Op", "Value", "backward_steps", "concatenate", "datasets", "detect_anomaly", "diagnose",
     "distributions", "draw", "elementwise_grad", "explain", "fit", "grad", "hessian", "jacobian", "jit",

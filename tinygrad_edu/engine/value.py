@@ -26,6 +26,9 @@ class Value(KnowsItsLogits, GuardedExits, Updates):
 
     Numbers, lists and integer arrays become float64, and float arrays keep their dtype. The data is
     copied. With `requires_grad=False` the Value is a constant, as a bare number or array is.
+
+    `.node` is `None` for a leaf or a constant. Otherwise it is a read-only record of how the Value was made:
+    `op`, `inputs`, `saved` (the output's and the inputs' numbers at that time), `options` and `scope`.
     """
 
     __slots__ = ("__weakref__", "_cast", "dtype_rank")
