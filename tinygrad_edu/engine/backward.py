@@ -96,7 +96,7 @@ def _announced(step: Step, listeners: tuple[Any, ...]) -> Step:
     def announcing(value: Any, grad: Array, wanted: set[Any]) -> Parts:
         parts = step(value, grad, wanted)
         for index, (x, part) in enumerate(zip(value.node.inputs, parts)):
-            if part is not None and (listeners or part.shape != x.shape):
+            if part is not None and (listeners or part.shape != x.buffer.shape):
                 parts[index] = part = unbroadcast(part, x.buffer, reductions.sum)
                 for listener in listeners:
                     listener.flow(value, index, grad, part)

@@ -70,12 +70,7 @@ def listening(listener: L) -> Iterator[L]:
     try:
         yield listener
     finally:
-        stop_listening(listener)
-
-
-def stop_listening(listener: Listener) -> None:
-    """Take `listener` off the stack, wherever it is."""
-    thread.state.listeners = tuple(other for other in thread.state.listeners if other is not listener)
+        thread.state.listeners = tuple(other for other in thread.state.listeners if other is not listener)
 
 
 def peek(what: str) -> None:

@@ -57,13 +57,9 @@ class _Trimmer:
             return
         if not result.origin or op.invertible:  # a loss finds its way back to a sigmoid by the originals
             inputs = tuple(map(self._twin, inputs))
-        unread = [
-            _gone(saved[0]),
-            *(x.buffer if type(x) is Twin else old for x, old in zip(inputs, saved[1:])),
-        ]
-        kept = [
-            old if is_read else new for old, new, is_read in zip(saved, unread, _read_by_derivatives(node))
-        ]
+        of_inputs = [x.buffer if type(x) is Twin else old for x, old in zip(inputs, saved[1:])]
+        unread, are_read = [_gone(saved[0]), *of_inputs], _read_by_derivatives(node)
+        kept = [old if is_read else new for old, new, is_read in zip(saved, unread, are_read)]
         result.node = Node(op, inputs, tuple(kept), options, scope)
 
     def _twin(self, x: Value) -> Value:

@@ -38,9 +38,8 @@ def _on_copies(function: Rule, *inputs: Any, **options: Any) -> Any:
 
 def _forward(function: Rule, announced: bool = False) -> Rule:
     def isolated(*inputs: Any, **options: Any) -> Array:
-        run = partial(
-            function if _is_trusted(function) else partial(_on_copies, function), *inputs, **options
-        )
+        call = function if _is_trusted(function) else partial(_on_copies, function)
+        run = partial(call, *inputs, **options)
         for listener in thread.state.listeners if announced else ():
             run = partial(listener.forward, function, run)
         out = run()
@@ -124,9 +123,8 @@ def _first_order_only(name: str, rule: Rule, inputs: int) -> Op:
 def _isolating(init: Any) -> Any:
     @wraps(init)
     def __init__(op: Op, name: Any, forward: Any, *rules: Any, **traits: Any) -> None:
-        if not (isinstance(name, str) and callable(forward) and rules) or not all(
-            rule is None or callable(rule) for rule in rules
-        ):
+        has_rules = rules and all(rule is None or callable(rule) for rule in rules)
+        if not (isinstance(name, str) and callable(forward) and has_rules):
             raise TypeError(
                 "An Op takes a name, a forward function and one derivative (or None) per input, as in "
                 'Op("square", lambda x: x * x, lambda grad, out, x: grad * 2 * x).'
