@@ -2,7 +2,8 @@
 
 import dataclasses
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
 
@@ -59,3 +60,9 @@ def with_leaves(tree: Any, new: Iterable[Any]) -> Any:
     """The nesting of `tree`, holding the leaves `new`."""
     remaining = iter(new)
     return tree_map(lambda _: next(remaining), tree)
+
+
+def parted(vector: Any, like: Sequence[Any]) -> list[Any]:
+    """Arrays that were laid end to end in `vector`, cut apart again into the shapes of `like`."""
+    ends = accumulate(x.size for x in like)
+    return [vector[end - x.size : end].reshape(x.shape) for x, end in zip(like, ends)]

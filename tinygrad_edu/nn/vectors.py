@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Value, as_numbers, concatenate
+from ..engine.tree import parted
 
 
 class _Vector(Value):
@@ -27,14 +28,10 @@ def parameters_to_vector(parameters: Iterable[Any]) -> Any:
 
 def vector_to_parameters(vector: Any, parameters: Iterable[Value]) -> None:
     """Copy `vector` back into the parameters, each in its own shape and dtype."""
-    numbers, parameters = (
-        as_numbers(vector.numpy() if isinstance(vector, Value) else vector),
-        list(parameters),
-    )
+    numbers = as_numbers(vector.numpy() if isinstance(vector, Value) else vector)
+    parameters = list(parameters)
     size = sum(p.size for p in parameters)
     if numbers.shape != (size,):
         raise ValueError(f"These parameters make a vector of shape ({size},), not {numbers.shape}.")
-    start = 0
-    for p in parameters:
-        p.data = numbers[start : start + p.size].reshape(p.shape)
-        start += p.size
+    for p, part in zip(parameters, parted(numbers, parameters)):
+        p.data = part

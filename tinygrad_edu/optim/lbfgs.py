@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Value, as_value, assign, peek, read, read_grad, setting
+from ..engine.tree import parted
 from .bundles import State, working_dtype
 from .groups import Settings, whole_number
 from .line_search import Point, strong_wolfe
@@ -168,9 +169,8 @@ class _Problem:
         return np.concatenate(parts, None, dtype=np.result_type(*{working_dtype(p) for p in self.params}))
 
     def place(self, vector: Array) -> None:
-        end = 0
-        for p in self.params:
-            assign(p, vector[end : (end := end + p.size)].reshape(p.shape).astype(p.dtype))
+        for p, part in zip(self.params, parted(vector, self.params)):
+            assign(p, part.astype(p.dtype))
 
     def search(self, direction: Array, start: Point, t: float, tries: int) -> float:
         """Move to a good point along `direction`, and return how far that was."""

@@ -3,7 +3,6 @@
 import operator
 from collections.abc import Callable
 from functools import partial
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from ..core import Array, Operand
 from ..ops import indexing as ops
-from ..tree import leaves, tree_map, with_leaves
+from ..tree import leaves, parted, tree_map, with_leaves
 from .registry import IMPLEMENTED, UnsupportedError, implements, operand
 
 
@@ -82,10 +81,7 @@ def gathered(rearrange: Callable[..., Any], *arrays: Any) -> Array:
     It is run on the elements' positions. Its result then says where each element of the answer comes from.
     """
     flat = [np.ravel(x) for x in arrays]
-    ends = accumulate(x.size for x in flat)
-    positions = [
-        np.arange(end - part.size, end).reshape(np.shape(x)) for x, part, end in zip(arrays, flat, ends)
-    ]
+    positions = parted(np.arange(sum(x.size for x in flat)), [operand(x) for x in arrays])
     return getitem(flat[0] if len(flat) == 1 else np.concatenate(flat), rearrange(*positions))
 
 

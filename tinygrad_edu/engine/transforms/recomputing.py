@@ -5,7 +5,6 @@ from __future__ import annotations
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ from ..modes import deriving, setting, thread
 from ..ops import ALL
 from ..promises.dtypes import BARE
 from ..promises.logits import without_logits
-from ..tree import leaves, tree_map
+from ..tree import leaves, parted, tree_map
 from ..value import Value, apply, as_value, node_of
 from .batching import RULES, Flags
 from .mapping import vmap
@@ -48,12 +47,11 @@ def recompute(fn: Function) -> Function:
         copies: dict[Value, Value] = {}
         for group, whole in zip(groups, wholes):
             if (folded := notes.folded(whole)) is not None:
-                copies |= zip(group, _unpacked(folded, group) if len(group) > 1 else [folded])
-        return (
-            tree_map(lambda x: _on_copy(x, copies) if isinstance(x, Value) else x, output)
-            if copies
-            else output
-        )
+                parts = parted(folded, group) if len(group) > 1 else [folded]
+                copies |= {x: part.astype(x.dtype, copy=False) for x, part in zip(group, parts)}
+        if not copies:
+            return output
+        return tree_map(lambda x: _on_copy(x, copies) if isinstance(x, Value) else x, output)
 
     return forgetful
 
@@ -62,11 +60,6 @@ def recompute(fn: Function) -> Function:
 def _packed(values: list[Value]) -> Any:
     """A node has one output, so several are laid end to end."""
     return np.concatenate([x.reshape(-1) for x in values])
-
-
-def _unpacked(whole: Value, values: list[Value]) -> list[Value]:
-    ends = accumulate(x.size for x in values)
-    return [whole[end - x.size : end].reshape(x.shape).astype(x.dtype) for x, end in zip(values, ends)]
 
 
 def _before_squashing(x: Value) -> Value:
@@ -122,18 +115,15 @@ class _Notes(Listener):
 
     def op(self, op: Op, inputs: tuple[Value, ...], options: Options, result: Value) -> None:
         if op.composite or ALL.get(op.name) is op or op is afresh:  # one of the user's might draw numbers
-            out, step = (
-                result.buffer,
-                _Step(op, tuple(map(self._number, inputs)), options, result.requires_grad),
-            )
+            step = _Step(op, tuple(map(self._number, inputs)), options, result.requires_grad)
             self.steps[number := self._new_number(result)] = step
+            out = result.buffer
             self.buffers[number] = weakref.ref(out) if isinstance(out, np.ndarray) else lambda: out
 
     def read(self, value: Value, array: Array) -> Array:
         """A draw is a hash of the counter. Computed on a Value, it is noted, and need not be kept."""
-        return (
-            Value.around(array, BARE) if value is random.counter and not isinstance(array, Value) else array
-        )
+        is_count = value is random.counter and not isinstance(array, Value)
+        return Value.around(array, BARE) if is_count else array
 
     def _new_number(self, x: Value) -> int:
         self.numbers[x.birth] = number = len(self.steps) + len(self.kept)
