@@ -43,7 +43,7 @@ def _tail_per_bell(x: Array) -> Array:
 @quiet
 def _normal_cdf(x: Array) -> Array:
     tail = _bell(x) * _tail_per_bell(x)
-    return np.where(x < 0, tail, 1 - tail)
+    return abs((x >= 0) - tail)  # the tail or 1 less the tail. `where` would guess half its branches wrong.
 
 
 @quiet

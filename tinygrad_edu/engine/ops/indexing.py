@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..core import Array, Op
-from .shortcuts import LONG_SUM
+from .shortcuts import LONG_SUM, MANY
 
 ARRAY = "array"
 Key = tuple[Any, ...]
@@ -27,7 +27,13 @@ def _scatter(x: Array, *arrays: Array, key: Key, shape: tuple[int, ...]) -> Arra
     if arrays and x.dtype == np.float32 and x.size > LONG_SUM * math.prod(shape):  # long sums would drift
         return _scatter(x.astype(np.float64), *arrays, key=key, shape=shape).astype(np.float32)
     total = np.zeros(shape, x.dtype)
-    if arrays:
+    rows = arrays[0] if key == (ARRAY,) and arrays[0].dtype.kind in "iu" else None
+    if rows is not None and x.size > MANY and x.shape == rows.shape + shape[1:]:
+        width = total[0].size  # `add.at` is five times as fast on single elements as on rows
+        np.add.at(
+            total.reshape(-1), (rows.astype(np.intp)[..., None] * width + np.arange(width)).ravel(), x.ravel()
+        )
+    elif arrays:
         np.add.at(total, filled(key, arrays), x)
     else:
         total[key] = x
