@@ -28,7 +28,7 @@ CALLS = {
     "earlier": [([(2, 3), (2, 3)], {})],
     "require": [([(2, 3), np.ones(5, bool)], {"error": ValueError})],
     "check": [([()], {"is_guess": False})],
-    **dict.fromkeys(("softmax", "log_softmax", "logsumexp", "length"), ALONG),
+    **dict.fromkeys(("softmax", "log_softmax", "logsumexp", "length", "variance"), ALONG),
     **dict.fromkeys(("sum", "mean", "max", "min"), REDUCED),
     **dict.fromkeys(("cumsum", "argsort"), SINGLE_AXIS),
     **dict.fromkeys(("argmax", "argmin"), POSITION),

@@ -17,6 +17,7 @@ from hypothesis import strategies as st
 from tinygrad_edu import Op, nn
 from tinygrad_edu.engine import ops
 from tinygrad_edu.engine.ops.indexing import ARRAY
+from tinygrad_edu.nn.functional.geometry import conv_geometry
 from tinygrad_edu.testing import check_gradients
 from tinygrad_edu.testing.strategies import broadcastable_values, shaped, values
 
@@ -94,6 +95,7 @@ def scatter(op, x, key, array):
 
 
 # name: (a function of the op and of drawn arguments, the strategies that draw them)
+SLIDING = {"how": conv_geometry(1, 3, stride=1, padding=1, dilation=1), "groups": 1}
 CALLS = {
     "where": (lambda op, c, a, b: op(c > 0, a, b), broadcastable_values(3)),
     "astype": (lambda op, x, dtype: op(x, dtype=dtype), shaped("2"), one_of(np.float64, np.float32)),
@@ -104,6 +106,7 @@ CALLS = {
     "logsumexp": NORMALIZATION,
     "sum": REDUCTION,
     "mean": REDUCTION,
+    "variance": (lambda op, x, axis: op(x, axis=axis), shaped("a 2 b"), AXES),
     "length": (lambda op, x, axis: op(x + 20, axis=axis, count=3), shaped("a 2 b"), AXES),
     "max": REDUCTION,
     "min": REDUCTION,
@@ -127,6 +130,9 @@ CALLS = {
     "scatter": (scatter, shaped("3 3"), KEYS, picks(4)),
     "matmul": (lambda op, a, b: op(a, b), st.one_of(*map(shaped, PRODUCTS))),
     "linear": (lambda op, *xs: op(*xs), st.one_of(*map(shaped, ("n d, m d, m", "d, m d, m", "n d, m d")))),
+    "slide": (lambda op, x, w: op(x, w, **SLIDING), shaped("2 4 n, 2 2 3")),
+    "match": (lambda op, x, y: op(x, y, **SLIDING), shaped("2 4 n, 2 4 n")),
+    "spread": (lambda op, y, w: op(y, w, shape=y.shape, **SLIDING), shaped("2 4 n, 2 2 3")),
     "correlate": (lambda op, a, v: op(a, v), shaped("5, n")),
     "solve": (lambda op, a, b: op(invertible(a), b), st.one_of(bounded("n n, n 2"), bounded("2 2 2, 2 k"))),
     "inv": (lambda op, a: op(invertible(a)), SQUARE),

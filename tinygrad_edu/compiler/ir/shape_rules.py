@@ -115,6 +115,7 @@ RULES: dict[Op, Rule] = {
     **dict.fromkeys((reductions.sum, reductions.mean, reductions.max, reductions.min), _reduced),
     **dict.fromkeys((reductions.argmax, reductions.argmin, activations.logsumexp), _reduced),
     reductions.length: _reduced,
+    reductions.variance: _reduced,
     reductions.searchsorted: lambda op, table, x, **options: (x.shape, np.dtype(np.intp)),
     linalg.matmul: _product,
     **dict.fromkeys((linalg.solve, linalg.solve_triangular), _solved),

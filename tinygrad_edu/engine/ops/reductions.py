@@ -8,7 +8,7 @@ import numpy as np
 from ..core import Array, Op
 from .elementwise import quiet, real, undefined
 from .shapes import broadcast_to
-from .shortcuts import LONG_SUM, laid_out_like
+from .shortcuts import LONG_SUM, MANY, laid_out_like
 
 Axes = tuple[int, ...]
 
@@ -22,6 +22,8 @@ def _unreduced(reduced: Array, x: Array, axis: Axes) -> Array:
 
 def _spread(grad: Array, out: Array, x: Array, axis: Axes, keepdims: bool) -> Array:
     """Every term of a sum gets the sum's gradient."""
+    if type(x) is type(grad) is np.ndarray and x.size > MANY and 0 not in x.strides:
+        return np.full_like(x, _unreduced(grad, x, axis), grad.dtype)  # in x's order: see `laid_out_like`
     return broadcast_to(_unreduced(grad, x, axis), shape=x.shape)
 
 
@@ -53,6 +55,11 @@ def _sum(x: Array, axis: Axes, keepdims: Any) -> Array:
     if x.size > LONG_SUM and _drifts(x, axis):
         return np.add.reduce(x, axis, np.float64, keepdims=keepdims).astype(x.dtype)
     return np.add.reduce(x, axis, keepdims=keepdims)
+
+
+def _centred(x: Array, axis: Axes) -> Array:
+    """x less its mean. Taking that off before squaring keeps a large mean from drowning the spread."""
+    return x - mean(x, axis=axis, keepdims=True)
 
 
 def _cumsum(x: Array, axis: int) -> Array:
@@ -96,6 +103,12 @@ mean = Op(
     "mean",
     quiet(lambda x, axis, keepdims: sum(real(x), axis=axis, keepdims=keepdims) / _count(x, axis)),
     lambda grad, out, x, axis, keepdims: _spread(grad / _count(x, axis), out, x, axis, keepdims),
+    composite=True,
+)
+variance = Op(
+    "variance",
+    lambda x, axis: mean(_centred(x, axis) ** 2, axis=axis, keepdims=True),
+    lambda grad, out, x, axis: _centred(x, axis) * (grad * 2 / _count(x, axis)),
     composite=True,
 )
 length = Op(

@@ -25,7 +25,7 @@ from ..ops.shortcuts import MANY, has_nan, zeroed
 PRODUCTS = {linalg.matmul, linalg.correlate}  # each derivative is a sum of terms: grad · another input
 SUMS = {reductions.sum, reductions.mean, reductions.cumsum, shapes.overlap_add, sparse_product}
 _ALONG_AXES = {
-    reductions.max, reductions.min, reductions.length,
+    reductions.max, reductions.min, reductions.length, reductions.variance,
     activations.softmax, activations.log_softmax, activations.logsumexp,
 }  # fmt: skip
 

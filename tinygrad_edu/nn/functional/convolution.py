@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, Op, Value
-from ...engine.ops.indexing import scatter
-from ...engine.ops.shapes import overlap_add, windows
+from ...engine import Op, Value
+from ...engine.ops.shapes import windows
 from ...engine.promises.discards import SUMS
 from ...engine.transforms import batching
 from ..inputs import as_floats, whole
@@ -16,6 +15,7 @@ from ..lacking import lacks
 from .geometry import Geometry, Ints, Size, check_input, conv_geometry, end_margin, pool_geometry
 from .layers import with_parameters
 from .marks import AVG_POOL, CONVOLUTION, MAX_POOL, TRANSPOSED_CONVOLUTION, marked
+from .sliding import padded, slide, spread
 
 # `windows`, without the backward walk's record of which pixels no window covers: that doubles its cost.
 _patches = Op("patches", lambda x, **how: windows(x, **how), *windows.derivatives, composite=True)
@@ -55,17 +55,9 @@ def conv2d(
 
 
 def _convolve(x: Value, weight: Value, biases: list[Value], how: Geometry, groups: int) -> Value:
-    """Each window is laid out as a column, which turns the whole convolution into one matrix product."""
     check_input(x, len(how.size), weight.shape[1] * groups, how)
-    images = _padded(_batch_last(x, weight.ndim), (0, *how.before, 0), (0, *how.after, 0))
-    patches = _patches(images, **_with_batch(how))  # (C, H', W', N, kh, kw, 1)
-    places = range(1, weight.ndim)
-    columns = patches.transpose(0, *range(weight.ndim, patches.ndim), *places)  # (C, kh, kw, 1, H', W', N)
-    filters = _grouped(weight, groups, len(weight))
-    y = filters @ _grouped(columns, groups, filters.shape[-1] * groups)
-    if biases:
-        y = y + _grouped(biases[0], groups, len(weight))
-    y = _batch_first(y.reshape(len(weight), *patches.shape[1 : weight.ndim]), x)
+    y = slide(_batch_last(x, weight.ndim), weight, how=how, groups=groups)
+    y = _batch_first(y + biases[0].reshape(-1, *[1] * (y.ndim - 1)) if biases else y, x)
     return marked(CONVOLUTION, y, x, weight, *biases, **_settings(how), groups=groups)
 
 
@@ -94,10 +86,9 @@ def conv_transpose2d(
     if any(part.start >= part.stop for part in kept):
         raise ValueError(f"padding={padding} cuts away all of the output for shape {x.shape}. Use less.")
 
-    columns = _grouped(weight, groups, len(weight)).mT @ _grouped(images, groups, len(weight))
-    patches = columns.reshape(channels, *how.size, 1, *images.shape[1:]).transpose(0, 4, 5, 6, 1, 2, 3)
-    y = overlap_add(patches, shape=(channels, *full, images.shape[-1]), **_with_batch(how))
-    y = _padded(y, (0, 0, 0, 0), (0, *extra, 0))[:, *kept]
+    bare = how._replace(before=(0, 0), after=(0, 0))
+    y = spread(images, weight, how=bare, groups=groups, shape=(channels, *full, images.shape[-1]))
+    y = padded(y, (0, 0, 0, 0), (0, *extra, 0))[:, *kept]
     y = _batch_first(y + biases[0].reshape(channels, 1, 1, 1) if biases else y, x)
     return marked(TRANSPOSED_CONVOLUTION, y, x, weight, *biases, **_settings(how), groups=groups)
 
@@ -122,22 +113,13 @@ def _operands(
 
 
 def _batch_last(x: Value, ndim: int) -> Value:
-    """(N, C, ...) → (C, ..., N). With the batch innermost, copies and sums run along long rows of memory."""
+    """(N, C, ...) → (C, ..., N)."""
     return x.transpose(*range(1, ndim), 0) if x.ndim == ndim else x[..., None]
 
 
 def _batch_first(y: Value, x: Value) -> Value:
     """(C, ..., N) → (N, C, ...), or without N if `x` came without."""
     return y.transpose(-1, *range(y.ndim - 1)) if x.ndim == y.ndim else y.reshape(y.shape[:-1])
-
-
-def _with_batch(how: Geometry) -> dict[str, Ints]:
-    return {"size": (*how.size, 1), "stride": (*how.stride, 1), "dilation": (*how.dilation, 1)}
-
-
-def _grouped(x: Value, groups: int, rows: int) -> Value:
-    """A matrix of so many rows, cut into one matrix for each group."""
-    return x.reshape(rows, -1) if groups == 1 else x.reshape(groups, rows // groups, -1)
 
 
 @lacks("ceil_mode", "return_indices")
@@ -181,13 +163,5 @@ def _pooling_windows(x: Value, how: Geometry, border: float) -> Value:
     if any(how.before):
         frame = np.pad(np.zeros(x.shape[-axes:]), list(zip(how.before, how.after)), constant_values=border)
         others = (0,) * (x.ndim - axes)
-        x = _padded(x, others + how.before, others + how.after) + frame
+        x = padded(x, others + how.before, others + how.after) + frame
     return _patches(x, size=how.size, stride=how.stride, dilation=how.dilation)
-
-
-def _padded(x: Value, before: Ints, after: Ints) -> Array:
-    """`x` amid zeros, and in any case laid out in memory in the order of its axes."""
-    if not any(before + after):
-        return x.reshape(-1).reshape(x.shape)
-    key = tuple(slice(start, start + n) for start, n in zip(before, x.shape))
-    return scatter(x, key=key, shape=tuple(map(sum, zip(before, x.shape, after))))

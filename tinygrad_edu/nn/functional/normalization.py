@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from ...engine import Value, assign
+from ...engine.ops import reductions
+from ...engine.ops.elementwise import elementwise
 from ..inputs import as_floats, whole
 
 
@@ -16,8 +18,8 @@ def layer_norm(
 ) -> Value:
     """Normalise each example over its last axes, which have the lengths `normalized_shape`."""
     x, shape = _like_weight(x, weight), shape_of(normalized_shape)
-    _, centred, variance = _moments(x, _last_axes(x, shape))
-    return _rescaled(centred, variance + eps, weight, bias, shape)
+    mean, variance = _moments(x, _last_axes(x, shape))
+    return _affine(_standardize(x, mean, 1 / (variance + eps).sqrt()), weight, bias, shape)
 
 
 def rms_norm(
@@ -28,7 +30,7 @@ def rms_norm(
     wide = as_floats(x, np.result_type(x.dtype, np.float32))  # float16's squares overflow from 256 on
     power = (wide**2).mean(_last_axes(x, shape), keepdims=True)
     eps = float(np.finfo(wide.dtype).eps) if eps is None else eps
-    return _rescaled(wide, power + eps, weight, None, shape).astype(x.dtype, copy=False)
+    return _affine(wide * (1 / (power + eps).sqrt()), weight, None, shape).astype(x.dtype, copy=False)
 
 
 def group_norm(x: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Value:
@@ -37,9 +39,9 @@ def group_norm(x: Any, num_groups: int, weight: Any = None, bias: Any = None, ep
     if x.ndim < 2 or x.shape[1] % groups:
         raise ValueError(f"group_norm takes shape (N, C, ...) with C a multiple of {groups}, not {x.shape}.")
     grouped = x.reshape(len(x), groups, x.shape[1] // groups, *x.shape[2:])
-    _, centred, variance = _moments(grouped, tuple(range(2, grouped.ndim)))
+    mean, variance = _moments(grouped, tuple(range(2, grouped.ndim)))
     shape = grouped.shape[1:3] + (1,) * (x.ndim - 2)
-    return _rescaled(centred, variance + eps, weight, bias, shape).reshape(x.shape)
+    return _by_channel(grouped, mean, variance + eps, weight, bias, shape).reshape(x.shape)
 
 
 def batch_norm(
@@ -65,14 +67,14 @@ def batch_norm(
         mean, variance = (
             as_floats(running, x.dtype).reshape(shape) for running in (running_mean, running_var)
         )
-        return _rescaled(x - mean, variance + eps, weight, bias, shape)
+        return _by_channel(x, mean, variance + eps, weight, bias, shape)
     if count < 2:
         raise ValueError(
             f"In training, batch norm needs at least 2 numbers for each channel, but got shape {x.shape}. "
             "To predict, call model.eval(). To train, choose a batch size that leaves no batch of one row."
         )
-    mean, centred, variance = _moments(x, (0, *range(2, x.ndim)))
-    y = _rescaled(centred, variance + eps, weight, bias, shape)
+    mean, variance = _moments(x, (0, *range(2, x.ndim)))
+    y = _by_channel(x, mean, variance + eps, weight, bias, shape)
     _move(running_mean, mean.detach(), momentum)
     _move(running_var, variance.detach() * (count / (count - 1)), momentum)  # the unbiased estimate
     return y
@@ -94,15 +96,31 @@ def _last_axes(x: Value, shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(range(-len(shape), 0))
 
 
-def _moments(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value, Value]:
-    """The mean, x minus it, and the variance. Centring first keeps a large mean from drowning the spread."""
-    mean = x.mean(axes, keepdims=True)
-    centred = x - mean
-    return mean, centred, (centred**2).mean(axes, keepdims=True)
+def _moments(x: Value, axes: tuple[int, ...]) -> tuple[Value, Value]:
+    return x.mean(axes, keepdims=True), reductions.variance(x, axis=tuple(sorted(i % x.ndim for i in axes)))
 
 
-def _rescaled(centred: Value, variance: Value, weight: Any, bias: Any, shape: tuple[int, ...]) -> Value:
-    y = centred * (1 / variance.sqrt())
+# One node in place of three, each of which would keep an array like x and a gradient for it.
+_standardize = elementwise(
+    "standardize",
+    lambda x, mean, scale, shift=None: (x - mean) * scale if shift is None else (x - mean) * scale + shift,
+    lambda grad, out, x, mean, scale, shift=None: grad * scale,
+    lambda grad, out, x, mean, scale, shift=None: grad * -scale,
+    lambda grad, out, x, mean, scale, shift=None: (x - mean) * grad,
+    lambda grad, out, x, mean, scale, shift: grad,
+    composite=True,
+)
+
+
+def _by_channel(
+    x: Value, mean: Value, variance: Value, weight: Any, bias: Any, shape: tuple[int, ...]
+) -> Value:
+    """(x − mean) / √variance · weight + bias, where the weight joins the scale while both are small."""
+    scale = _affine(1 / variance.sqrt(), weight, None, shape)
+    return _standardize(x, mean, scale, *([] if bias is None else [_shaped(as_floats(bias, x.dtype), shape)]))
+
+
+def _affine(y: Value, weight: Any, bias: Any, shape: tuple[int, ...]) -> Value:
     if weight is not None:
         y = y * _shaped(as_floats(weight, y.dtype), shape)
     return y if bias is None else y + _shaped(as_floats(bias, y.dtype), shape)
