@@ -4,8 +4,6 @@ Not every one is a fault. `where(x > 0, x.log(), 0)` makes NaNs only to discard 
 meant. So a new one is followed, element by element, and reported once it can no longer be discarded.
 """
 
-from __future__ import annotations
-
 import linecache
 import weakref
 from collections.abc import Iterator

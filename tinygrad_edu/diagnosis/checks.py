@@ -4,8 +4,6 @@ A trained network is often saturated and has small gradients, because it is sure
 are for models that have not learned yet.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass

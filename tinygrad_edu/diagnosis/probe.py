@@ -1,7 +1,5 @@
 """One forward and one backward pass through a model, watched, and leaving no trace."""
 
-from __future__ import annotations
-
 import inspect
 import traceback
 from collections.abc import Callable

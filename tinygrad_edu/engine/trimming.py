@@ -5,8 +5,6 @@ So here a node gets *twins* for inputs: Values with the same node, whose numbers
 is then freed as soon as the program drops it. A gradient reaches the leaves through either one.
 """
 
-from __future__ import annotations
-
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager

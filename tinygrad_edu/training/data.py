@@ -1,7 +1,5 @@
 """Checking a user's data before anything is trained on it."""
 
-from __future__ import annotations
-
 from numbers import Real
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Going back to earlier weights: to the best epoch's, or to those from before an error."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

@@ -1,7 +1,5 @@
 """Python's operators and NumPy's methods, each a line that forwards to an op."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 

@@ -4,8 +4,6 @@ One rule gives that. A buffer is either *frozen*, so that nodes can share it and
 written, or it is `Live`, and then whoever wants to keep it takes a copy.
 """
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 
