@@ -19,8 +19,10 @@ from ..kernels.substitution import Substitution
 from ..llvm.primitives import COMBINERS
 from ..memory import CALLBACK, View, in_slot, look_through, order_of, packed_strides
 from .in_place import is_native, pieces
-from .planner import LARGE, Planner
+from .planner import Planner
 from .products import added_by_its_product, lower_product, windows_in_order
+
+LEAST_TO_TRANSPOSE = 2048  # elements; fewer are gathered in less time than another kernel is worth
 
 
 def lower(planner: Planner, group: Group, fused: Fused) -> None:
@@ -49,7 +51,7 @@ def _loop(planner: Planner, nodes: list[Node], shape: Shape, fused: Fused) -> No
         fixed[-1] = packed_strides(tuple(1 if axis in axes else n for axis, n in enumerate(shape)))
     strides = (*(view.strides for view in inputs), *fixed)
     kernel, order = design_loop(shape, axes, strides, steps, stores, planner.target)
-    if math.prod(shape) >= LARGE and any(abs(own[-1]) > 4 for own in kernel.strides):
+    if math.prod(shape) >= LEAST_TO_TRANSPOSE and any(abs(own[-1]) > 4 for own in kernel.strides):
         wanted = order_of(fixed[-1]) if fixed[-1] and not axes else order
         inputs = [_running_along(planner, view, wanted) for view in inputs]
         strides = (*(view.strides for view in inputs), *fixed)
