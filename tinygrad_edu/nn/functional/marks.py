@@ -6,16 +6,11 @@ nothing, and the gradient takes its usual way through the ops.
 
 from typing import Any
 
-from ...engine import Op, Value
-from ...engine.transforms import batching
+from ...engine import Op, Value, as_value, thread
 
 
 def _mark(name: str) -> Op:
-    op = Op(name, lambda x, *_, **__: x, lambda grad, *_, **__: grad, None, kind="moves", composite=True)
-    batching.RULES[op] = lambda call, inputs, flags: inputs[
-        0
-    ]  # a batch of them is no longer the same function
-    return op
+    return Op(name, lambda result, *_, **__: result, lambda grad, *_, **__: grad, None, kind="moves")
 
 
 CONVOLUTION, TRANSPOSED_CONVOLUTION = _mark("convolution"), _mark("transposed_convolution")
@@ -25,6 +20,12 @@ MARKS = {CONVOLUTION, TRANSPOSED_CONVOLUTION, CROSS_ENTROPY, MAX_POOL, AVG_POOL}
 
 def marked(mark: Op, result: Value, *operands: Any, **settings: Any) -> Value:
     """`result`, marked. `operands` must include every differentiated Value that it was computed from."""
-    if not result.requires_grad or len(set(map(id, operands))) < len(operands):
-        return result  # nothing will be drawn, or the operands' parts could not be told apart
-    return mark(result, *operands, **settings)  # type: ignore[no-any-return]
+    state = thread.state
+    if not result.requires_grad or state.listeners or state.trim:
+        return result  # there is no graph to draw, or a tool such as `jit` is following the real ops
+    if len(set(map(id, operands))) < len(operands):
+        return result  # the operands' parts of the gradient could not be told apart
+    # The core's step alone: the checks round it would cost a small model a seventh of its time.
+    same = Value.result_of(mark, (result, *map(as_value, operands)), settings, state.scope)
+    same.dtype_rank, same.origin = result.dtype_rank, None
+    return same
