@@ -37,8 +37,9 @@ PLAY_THROUGH = """async (least) => {
   const within = (a, b) =>
     a.width && a.left >= b.left && a.right <= b.right && a.top >= b.top && a.bottom <= b.bottom;
   const rectangle = (element) => element.getBoundingClientRect();
-  for (let step = 0, before = looks(); step <= Number(slider.max); step++, next.click()) {
-    await new Promise(requestAnimationFrame);
+  for (let step = 0, before = looks(), height = 0; step <= Number(slider.max); step++, next.click()) {
+    // The page answers a change of the view's size in the next frame.
+    if (height !== (height = view.clientHeight)) await new Promise(requestAnimationFrame);
     const now = looks(), changed = [...now.keys()].filter((node) => now.get(node) !== before.get(node));
     before = now;
     for (const node of [...changed, ...all(".node.current")]) {

@@ -153,13 +153,20 @@ def test_any_model_gives_a_page_and_a_gif(name, tmp_path):
         assert gif.n_frames == 3
 
 
-@pytest.mark.parametrize(("scale", "shift", "threshold"), [(1, 0, 0), (0.1, 0.5, 0.5)])
+@pytest.mark.parametrize(("scale", "shift", "threshold"), [(1, 0, 0), (0.06, 0.5, 0.5)])
 def test_the_boundary_lies_where_the_caption_says(scale, shift, threshold):
     w = Value(float(scale), label="w")
     movie = Movie(lambda x: w * 3 * x[:, 0] + shift, X, X[:, 0] > 0)
     scene = movie.data()["scene"]
     assert movie.data()["layers"] == ["w", "output"] and scene["caption"].endswith(f"is {threshold}")
     np.testing.assert_array_equal(scene["output"][0].argmax(0)[0], np.linspace(*scene["limits"][0], 49) > 0)
+
+
+def test_neurons_behind_features_and_functions_are_shown_after_their_activation():
+    first, last = nn.Linear(4, 3), nn.Linear(3, 1)
+    movie = Movie(lambda x: last(first(tg.concatenate([x, x * x], axis=1)).relu()), X, Y)
+    columns = movie.data()["scene"]["columns"]
+    assert [column["size"] for column in columns] == [2, 4, 3, 1] and columns[2]["tiles"].min() == 127
 
 
 def test_two_runs_side_by_side_one_of_which_has_diverged(tmp_path):

@@ -141,7 +141,8 @@ class _Backward:
         amount = _amount(self._grads(box.shown))
         if box in self.captions.results:
             return f"{self.captions.names.gradient(box.shown[0])} = {amount}"
-        return f"the gradients of {self._who(box.shown) or self.captions.name(box)}: {amount}"
+        everywhere = ", from all uses" * (box.is_leaf and not self.graph.is_whole)
+        return f"the gradients of {self._who(box.shown) or self.captions.name(box)}: {amount}{everywhere}"
 
     def _who(self, values: list[Value]) -> str:
         """Many parameters in a few words, as in "layers.0.* (48 parameters)"."""
@@ -153,9 +154,10 @@ class _Backward:
     def _of_parameters(self, box: Box) -> list[str]:
         """The gradients of the parameters that are folded into `box`."""
         names, found = self.captions.names, [p for p in box.parameters if p in self.backward.grads]
+        everywhere = "" if self.graph.is_whole else ", from all uses"
         if len(found) <= 2:
-            return [f"{names.gradient(p)} = {_amount(self._grads([p]))}" for p in found]
-        return [f"the gradients of {self._who(found)}: {_amount(self._grads(found))}"]
+            return [f"{names.gradient(p)} = {_amount(self._grads([p]))}{everywhere}" for p in found]
+        return [f"the gradients of {self._who(found)}: {_amount(self._grads(found))}{everywhere}"]
 
     def _steps(self, box: Box) -> list[Frame]:
         arrows = [(f"e{i}", arrow) for i, arrow in enumerate(self.picture.arrows) if arrow.head is box]
@@ -185,9 +187,11 @@ class _Backward:
         parts = self.sent[arrow]
         if flow := self.captions.flow(arrow, self.captions.names, self.backward.grads[arrow.node], parts[0]):
             return repr(flow)
-        amount = _amount([sum(parts)] if arrow.tail in self.captions.results else parts)
-        along = f" along {len(parts):,} edges" * (len(parts) > 1)
-        return f"{self.captions.name(arrow.tail)} receives {amount}{along}"
+        receiver = self.captions.name(arrow.tail)
+        if arrow.tail not in self.captions.results:
+            return f"{counted(len(parts), 'contribution')} to {receiver}: {_amount(parts)}"
+        summed = f", the sum of {len(parts):,} parts" * (len(parts) > 1)
+        return f"{receiver} receives {_amount([sum(parts)])}{summed}"
 
     def _through_time(self, arrow: Arrow) -> str:
         """How the gradient fades or grows on its way back round a loop."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..engine import Array, Value, peek
+from ..nn import Module
 from ..nn.roles import check_model
 from . import movie_gif
 from .movie_frames import Model, error_of, layers_of, measured, run, untouched
@@ -128,7 +129,7 @@ class Movie:
     def _take(self) -> Frame:
         with untouched(self._modules):
             output, calls = run(self._model, self._x)
-            calls += [] if self._modules else [(self._model, [], [output])]
+            calls += [] if isinstance(self._model, Module) else [(self._model, [], [output])]
             layers = measured(self._layers, calls, self._before, self._now)
             shot = self._scene.shot() if self._scene else None
             losses = self._losses or error_of(output, self._y)

@@ -71,7 +71,7 @@ def layers_of(model: Model, x: Array) -> tuple[list[Layer], list[Any]]:
             layers.append(Layer(titled(name, module), module, own))
     owned = {p for layer in layers for p in layer.parameters}
     layers += [Layer(name, None, [p]) for p, name in loose.items() if p not in owned]
-    layers += [Layer("output", model, [])] * (not named)
+    layers += [Layer("output", model, [])] * all(layer.module is None for layer in layers)
     return layers, [module for _, module in named]
 
 

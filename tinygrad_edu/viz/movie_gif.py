@@ -119,7 +119,12 @@ def _chart(name: str, ax: Axes, run: Run) -> Show:
 def _scene(ax: Axes, run: Run) -> Show:
     scene = run["scene"]
     points, targets, output = scene["points"], scene["targets"], scene["output"]
-    dots: dict[str, Any] = {"s": 12, "ec": "white", "lw": 0.4, "zorder": 3}
+    dots: dict[str, Any] = {
+        "s": 12,
+        "ec": INK if scene["kind"] == "surface" else "white",
+        "lw": 0.4,
+        "zorder": 3,
+    }
     ax.set_title(scene["caption"], size=9, color=GREY)
     if scene["kind"] == "curves":
         left, right = scene["limits"][0]

@@ -11,6 +11,7 @@ from .. import nn
 from ..engine import Array
 from . import probe
 from .movie_frames import Model, run
+from .style import number
 
 SIDE = 49  # points along each axis; a neuron's tile takes every third one
 MOST_NEURONS, MOST_COLUMNS, MOST_OUTPUTS = 8, 6, 12
@@ -57,18 +58,17 @@ class Scene:
 
     def _columns(self, output: Array, calls: list[Any]) -> tuple[list[Array], list[dict[str, Any]]]:
         """The activations (points, neurons) of each column of the diagram, and its description."""
-        dense = [call for call in calls if probe.is_dense(call[0], self.model)]
-        if self.chain:
-            found = [self._stacked(ins) for _, ins, _ in dense] + [self._stacked([output])]
-            words = [column.function.lower() for column in self.chain]
-        else:
-            inner = [self._stacked(out) for _, _, out in dense if out[0].shape[:-1] == (len(self.grid),)]
-            found = [self._stacked([self.grid]), *inner[: MOST_COLUMNS - 2], self._stacked([output])]
-            words = [""] * len(found)
-        letters = ["x" if np.allclose(found[0], self._stacked([self.grid]), 1e-4, 1e-6) else "x′"]
-        letters += [*"hijk"[: len(found) - 2], "o"]
-        about = zip(found, letters, words)
-        return found, [{"size": a.shape[1], "letter": letter, "function": f} for a, letter, f in about]
+        grid = self._stacked([self.grid])
+        dense = [ins for module, ins, _ in calls if probe.is_dense(module, self.model)]
+        # What goes into a dense layer has been through its activation, be that a module or a function.
+        found = [self._stacked(ins) for ins in dense if np.shape(ins[0])[:1] == (len(grid),)]
+        is_raw = bool(found) and found[0].shape == grid.shape and np.allclose(found[0], grid, 1e-4, 1e-6)
+        found = [grid] * (not is_raw and not self.chain) + found
+        found = [*found[: MOST_COLUMNS - 1], self._stacked([output])]
+        letters = ["x′" if self.chain and not is_raw else "x", *"hijk"[: len(found) - 2], "o"]
+        functions = [column.function.lower() for column in self.chain] if self.chain else [""] * len(found)
+        about = zip(found, letters, functions)
+        return found, [{"size": x.shape[1], "letter": letter, "function": f} for x, letter, f in about]
 
     def _stacked(self, values: list[Any]) -> Array:
         arrays = [x.frozen() if hasattr(x, "frozen") else x for x in values]
@@ -111,11 +111,10 @@ class Scene:
         if outputs.shape[1] == 1:
             if not (set(y.flat) <= {0, 1} or set(y.flat) <= {-1, 1}):
                 return None
-            if (
-                threshold is None
-            ):  # logits divide at 0, and a least-squares fit at 0.5. The caption says which.
-                right = {level: np.sum((at_points.ravel() > level) == (y[:, 0] > 0)) for level in (0, 0.5)}
-                threshold = 0.5 if are_chances or (y.min() >= 0 and right[0.5] > right[0]) else 0
+            if threshold is None:
+                # A least-squares fit to 0 and 1 divides at 0.5. Logits lie round 0, so they are further off.
+                is_near = y.min() >= 0 and np.mean(np.square(at_points.ravel() - y[:, 0])) <= 0.25
+                threshold = 0.5 if are_chances or is_near else 0
             if len(self.shape) == 1:
                 is_logit = threshold == 0 and y.min() >= 0
                 return (
@@ -140,7 +139,7 @@ class Scene:
             return _curves(outputs, self.y, "the output, and the targets")
         low, high = _extent(self.y[:, 0])
         surface, targets = (2 * (x - low) / (high - low) - 1 for x in (outputs[:, :1], self.y[:, 0]))
-        caption = f"from blue at {low:.3g} to orange at {high:.3g}"
+        caption = f"o1, from blue at {number(low, 3)} to orange at {number(high, 3)}"
         return {"kind": "surface", "output": _bytes(surface), "targets": targets, "caption": caption}
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from ..engine import Array
 
-_IMPORT = re.compile(r'^import .* from "\./(.*)";\n', re.MULTILINE)
+_IMPORT = re.compile(r'^import {[^}]*} from "\./(.*)";\n', re.MULTILINE)
 
 
 def page(kind: str, title: str, data: Any) -> str:

@@ -14,7 +14,8 @@ export const LARGEST = 2; // no drawing is enlarged by more, unless the reader a
  * @param {Rectangle[]} rectangles @returns {Rectangle}
  */
 export function around(rectangles) {
-  const x = Math.min(...rectangles.map((r) => r.x)), y = Math.min(...rectangles.map((r) => r.y));
+  const x = Math.min(...rectangles.map((r) => r.x)),
+    y = Math.min(...rectangles.map((r) => r.y));
   const right = Math.max(...rectangles.map((r) => r.x + r.width));
   return { x, y, width: right - x, height: Math.max(...rectangles.map((r) => r.y + r.height)) - y };
 }
@@ -35,13 +36,26 @@ export class Camera {
     Object.entries({ "zoom-in": zoomIn, "zoom-out": zoomOut, fit: showAll }).forEach(([id, action]) => {
       byId(id).onclick = action;
     });
-    const [left, right, up, down] = [[1, 0], [-1, 0], [0, 1], [0, -1]].map(([x, y]) => () => this.pan(60 * x, 60 * y));
+    const [left, right, up, down] = [
+      [1, 0],
+      [-1, 0],
+      [0, 1],
+      [0, -1],
+    ].map(
+      ([x, y]) =>
+        () =>
+          this.pan(60 * x, 60 * y),
+    );
     onKeys({ "+": zoomIn, "=": zoomIn, "-": zoomOut, 0: showAll, ArrowUp: up, ArrowDown: down });
     onKeys({ "Shift+ArrowLeft": left, "Shift+ArrowRight": right });
-    window.addEventListener("wheel", (event) => {
-      event.preventDefault();
-      this.zoom(Math.exp(-event.deltaY / (event.ctrlKey ? 100 : 500)), event.clientX, event.clientY);
-    }, { passive: false });
+    window.addEventListener(
+      "wheel",
+      (event) => {
+        event.preventDefault();
+        this.zoom(Math.exp(-event.deltaY / (event.ctrlKey ? 100 : 500)), event.clientX, event.clientY);
+      },
+      { passive: false },
+    );
     this.followPointers();
   }
 
@@ -51,8 +65,13 @@ export class Camera {
     const held = new Map();
     let travelled = 0;
     const grip = () => {
-      const xs = [...held.values()].map((p) => p.clientX), ys = [...held.values()].map((p) => p.clientY);
-      return { x: sum(xs) / held.size, y: sum(ys) / held.size, span: Math.hypot(xs[0] - xs[1], ys[0] - ys[1]) };
+      const xs = [...held.values()].map((p) => p.clientX),
+        ys = [...held.values()].map((p) => p.clientY);
+      return {
+        x: sum(xs) / held.size,
+        y: sum(ys) / held.size,
+        span: Math.hypot(xs[0] - xs[1], ys[0] - ys[1]),
+      };
     };
     this.window.onpointerdown = (event) => {
       if (!held.size) travelled = 0;
@@ -123,7 +142,8 @@ export class Camera {
    */
   wayTo(area) {
     /** @type {(start: number, spare: number) => number} */
-    const shift = (start, spare) => clamp(start, MARGIN + Math.min(spare, 0), MARGIN + Math.max(spare, 0)) - start;
+    const shift = (start, spare) =>
+      clamp(start, MARGIN + Math.min(spare, 0), MARGIN + Math.max(spare, 0)) - start;
     const { scale, room } = this;
     return [
       shift(this.x + scale * area.x, room.width - scale * area.width),

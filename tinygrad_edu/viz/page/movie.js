@@ -39,7 +39,10 @@ const CHARTS = /** @type {const} */ ([
 function seriesOf(run, name) {
   const { times } = run;
   if (name === "losses") return Object.values(run.losses).map((packed) => ({ times, values: part(packed) }));
-  return run.layers.map((_, layer) => ({ times, values: times.map((_, frame) => part(run[name], frame, layer)[0]) }));
+  return run.layers.map((_, layer) => ({
+    times,
+    values: times.map((_, frame) => part(run[name], frame, layer)[0]),
+  }));
 }
 
 /** @param {number} x */
@@ -50,7 +53,9 @@ function layerTable(run, frame) {
   const heads = ["Layer", "", "Activations", "", "Mean", "Std", "Gradient", "Update/weight"];
   const rows = run.layers.map((name, i) => {
     const [low, high] = part(run.range, frame, i).map(known);
-    const figures = [run.mean, run.spread, run.gradient, run.ratio].map((packed) => known(part(packed, frame, i)[0]));
+    const figures = [run.mean, run.spread, run.gradient, run.ratio].map((packed) =>
+      known(part(packed, frame, i)[0]),
+    );
     const cells = [keyed(name, i), low, histogram(part(run.histogram, frame, i), i), high, ...figures];
     return html("tr", {}, ...cells.map((cell) => html("td", {}, cell)));
   });
@@ -62,19 +67,35 @@ function layerTable(run, frame) {
  * @param {Run} run
  */
 function layOut(run) {
-  const network = run.scene && networkFigure(run.scene), output = run.scene && outputFigure(run.scene);
-  const losses = html("p", { class: "losses" }), layers = html("div", { class: "layers" });
+  const network = run.scene && networkFigure(run.scene),
+    output = run.scene && outputFigure(run.scene);
+  const losses = html("p", { class: "losses" }),
+    layers = html("div", { class: "layers" });
   const canvases = CHARTS.map(() => svg("svg"));
   const charts = CHARTS.map(([, title], i) => html("figure", {}, html("figcaption", {}, title), canvases[i]));
-  const scene = network && output ? [html("div", { class: "scene" }, network.figure, output.figure), network.formula] : [];
-  const parts = [losses, ...scene, html("div", { class: "charts" }, ...charts), layers, ...run.notes.map(remark)];
+  const scene =
+    network && output
+      ? [html("div", { class: "scene" }, network.figure, output.figure), network.formula]
+      : [];
+  const parts = [
+    losses,
+    ...scene,
+    html("div", { class: "charts" }, ...charts),
+    layers,
+    ...run.notes.map(remark),
+  ];
   byId("runs").append(html("article", {}, ...(run.name ? [html("h1", {}, run.name)] : []), ...parts));
   /** @type {((time: number) => void)[]} */
   let markers = [];
 
   function draw() {
     markers = CHARTS.map(([name, , isLog], i) => {
-      return chart(canvases[i], seriesOf(run, name), runs.flatMap((each) => seriesOf(each, name)), isLog);
+      return chart(
+        canvases[i],
+        seriesOf(run, name),
+        runs.flatMap((each) => seriesOf(each, name)),
+        isLog,
+      );
     });
   }
 
@@ -84,7 +105,11 @@ function layOut(run) {
     /** @type {(entry: [string, Packed]) => string} */
     const figure = ([name, packed]) => `${name} ${known(part(packed, frame)[0]) || "–"}\u2003`;
     const when = `${run.unit} ${run.times[frame].toLocaleString("en")}\u2003`;
-    losses.replaceChildren(when, ...Object.entries(run.losses).map(figure).map(keyed), ...Object.entries(run.metrics).map(figure));
+    losses.replaceChildren(
+      when,
+      ...Object.entries(run.losses).map(figure).map(keyed),
+      ...Object.entries(run.metrics).map(figure),
+    );
     layers.replaceChildren(layerTable(run, frame));
     for (const mark of markers) mark(run.times[frame]);
     network?.show(frame);
@@ -94,14 +119,19 @@ function layOut(run) {
 }
 
 const screens = runs.map(layOut);
-const player = new Player((position) => {
-  for (const screen of screens) screen.show(moments[position]);
-  byId("count").textContent = `${runs[0].unit} ${moments[position].toLocaleString("en")}`;
-  setAddress(String(moments[position]));
-}, Math.min(8000 / moments.length, 500));
+const player = new Player(
+  (position) => {
+    for (const screen of screens) screen.show(moments[position]);
+    byId("count").textContent = `${runs[0].unit} ${moments[position].toLocaleString("en")}`;
+    setAddress(String(moments[position]));
+  },
+  Math.min(8000 / moments.length, 500),
+);
 player.last = moments.length - 1;
 // page.html#500 opens at epoch 500, or at the last frame before it.
-followAddress((place) => player.go(range(0, moments.length).filter((i) => !(moments[i] > parseInt(place))).length - 1));
+followAddress((place) =>
+  player.go(range(0, moments.length).filter((i) => !(moments[i] > parseInt(place))).length - 1),
+);
 new ResizeObserver(() => {
   for (const screen of screens) screen.draw();
   player.moveTo(player.position);

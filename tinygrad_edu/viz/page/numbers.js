@@ -8,14 +8,26 @@
  * @type {Colour[]}
  */
 export const PALETTE = [
-  [47, 127, 193], [232, 130, 30], [0, 158, 115], [204, 121, 167], [240, 228, 66], [86, 180, 233], [213, 94, 0], [68, 68, 68],
+  [47, 127, 193],
+  [232, 130, 30],
+  [0, 158, 115],
+  [204, 121, 167],
+  [240, 228, 66],
+  [86, 180, 233],
+  [213, 94, 0],
+  [68, 68, 68],
 ];
 
 /** @param {Packed} packed */
 export function unpack({ type, data }) {
-  const text = atob(data), bytes = new Uint8Array(text.length);
+  const text = atob(data),
+    bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  return type === "u1" ? bytes : type === "f4" ? new Float32Array(bytes.buffer) : new Float64Array(bytes.buffer);
+  return type === "u1"
+    ? bytes
+    : type === "f4"
+      ? new Float32Array(bytes.buffer)
+      : new Float64Array(bytes.buffer);
 }
 
 /** @type {Map<Packed, ReturnType<typeof unpack>>} */
@@ -28,7 +40,8 @@ const opened = new Map();
 export function part(packed, ...index) {
   const numbers = opened.get(packed) ?? unpack(packed);
   opened.set(packed, numbers);
-  let start = 0, size = numbers.length;
+  let start = 0,
+    size = numbers.length;
   index.forEach((i, axis) => (start += i * (size /= packed.shape[axis])));
   return Array.from(numbers.subarray(start, start + size));
 }
@@ -56,7 +69,8 @@ export function sum(numbers) {
  * @param {number} x
  */
 export function format(x, digits = 4) {
-  const size = Math.abs(x), rounded = Number(x.toPrecision(digits));
+  const size = Math.abs(x),
+    rounded = Number(x.toPrecision(digits));
   const plain = size >= 10 ** digits ? x.toFixed(0) : String(rounded);
   const text = size && (size < 1e-4 || size >= 10 ** Math.max(digits, 6)) ? rounded.toExponential() : plain;
   return text.replace("e+", "e").replace("Infinity", "inf").replaceAll("-", "−");

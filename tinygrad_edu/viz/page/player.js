@@ -13,12 +13,22 @@ export class Player {
   constructor(show, pace) {
     this.show = show;
     this.pace = pace;
-    const first = () => this.go(0), back = () => this.go(this.position - 1);
-    const last = () => this.go(this.last), next = () => this.go(this.position + 1);
+    const first = () => this.go(0),
+      back = () => this.go(this.position - 1);
+    const last = () => this.go(this.last),
+      next = () => this.go(this.position + 1);
     const play = () => (this.timer ? this.pause() : this.play());
     for (const [id, action] of Object.entries({ first, back, play, next, last })) byId(id).onclick = action;
     // A presenter's remote control sends PageUp and PageDown.
-    onKeys({ Home: first, ArrowLeft: back, PageUp: back, " ": play, ArrowRight: next, PageDown: next, End: last });
+    onKeys({
+      Home: first,
+      ArrowLeft: back,
+      PageUp: back,
+      " ": play,
+      ArrowRight: next,
+      PageDown: next,
+      End: last,
+    });
     this.slider.oninput = () => this.go(Number(this.slider.value));
   }
 

@@ -48,7 +48,9 @@ export class Sheet {
     this.places.set(node.id, { x: x - 4, y: y - 14, width: width + 8, height: height + 17 }); // with its badge
     node.querySelector("path, polygon")?.classList.add("outline");
     if (!cell || !this.frames.length) return;
-    node.append(svg("text", { class: "so-far", x: cell.x + cell.width / 2, y: cell.y + cell.height / 2 + 3.5 }));
+    node.append(
+      svg("text", { class: "so-far", x: cell.x + cell.width / 2, y: cell.y + cell.height / 2 + 3.5 }),
+    );
     node.append(svg("text", { class: "badge", x: x + width / 2, y: y - 4 }));
   }
 
@@ -82,23 +84,27 @@ export class Sheet {
    * @param {number} position
    */
   show(position) {
-    const now = this.frames[position], past = this.frames.slice(0, position + 1);
+    const now = this.frames[position],
+      past = this.frames.slice(0, position + 1);
     /** @type {Frame["grads"]} */
     const grads = Object.assign({}, ...past.map((frame) => frame.grads));
     /** @type {(frames: Frame[], phase: string) => Set<string | null>} */
-    const usedIn = (frames, phase) => new Set(frames.flatMap((f) => (f.phase === phase ? [f.box, ...f.edges] : [])));
-    const ahead = usedIn(this.frames.slice(position + 1), "forward"), passed = usedIn(past, "backward");
+    const usedIn = (frames, phase) =>
+      new Set(frames.flatMap((f) => (f.phase === phase ? [f.box, ...f.edges] : [])));
+    const ahead = usedIn(this.frames.slice(position + 1), "forward"),
+      passed = usedIn(past, "backward");
     for (const element of this.drawing.querySelectorAll(".node, .edge")) {
       element.classList.toggle("pending", ahead.has(element.id));
       element.classList.toggle("passed", passed.has(element.id));
       element.classList.toggle("current", element.id === now.box || now.edges.includes(element.id));
     }
     for (const node of this.nodes) {
-      const arrived = grads[node.id], [soFar, badge] = node.querySelectorAll(".so-far, .badge");
+      const arrived = grads[node.id],
+        [soFar, badge] = node.querySelectorAll(".so-far, .badge");
       if (!soFar) continue;
       node.classList.toggle("unfinished", arrived !== null);
       node.classList.toggle("waiting", Boolean(arrived));
-      soFar.textContent = arrived === null ? "" : arrived?.sum ?? "not yet";
+      soFar.textContent = arrived === null ? "" : (arrived?.sum ?? "not yet");
       badge.textContent = arrived?.waiting ?? "";
     }
     this.follow(now);
@@ -110,13 +116,15 @@ export class Sheet {
    */
   follow(frame) {
     this.disperse();
-    const { camera } = this, box = frame.box ?? this.frames.at(frame.phase === "start" ? 1 : -2)?.box;
+    const { camera } = this,
+      box = frame.box ?? this.frames.at(frame.phase === "start" ? 1 : -2)?.box;
     const others = frame.phase === "backward" ? Object.keys(frame.grads).filter((id) => id !== box) : [];
     const ids = box ? [...others, box] : others;
     const wanted = camera.chosen ? camera.scale : this.usual;
     if (!camera.chosen && camera.fitting(this.whole) >= wanted) return this.home();
     if (!ids.length) return;
-    const area = around(ids.map((id) => this.place(id))), scale = Math.min(wanted, camera.fitting(area));
+    const area = around(ids.map((id) => this.place(id))),
+      scale = Math.min(wanted, camera.fitting(area));
     if (ids.length > 1 && scale < Math.min(wanted, this.readable)) return this.gather(ids, wanted);
     if (scale !== camera.scale || camera.wayTo(area).some(Boolean)) camera.centre(area, scale);
     camera.reach(this.whole); // waste none of the window beyond the drawing's edge
@@ -128,14 +136,16 @@ export class Sheet {
    * @param {string[]} ids @param {number} wanted the scale
    */
   gather(ids, wanted) {
-    const { camera } = this, sizes = ids.map((id) => this.place(id));
+    const { camera } = this,
+      sizes = ids.map((id) => this.place(id));
     /** @param {Rectangle[]} places */
     const scaleOf = (places) => Math.min(camera.fitting(around(places)), wanted);
     const ways = arrangements(sizes);
     const places = ways.reduce((best, next) => (scaleOf(next) > scaleOf(best) ? next : best));
     const [x2, y2] = middle(places[ids.length - 1]);
     ids.forEach((id, i) => {
-      const [x1, y1] = middle(places[i]), node = byId(id);
+      const [x1, y1] = middle(places[i]),
+        node = byId(id);
       fill(node, { transform: `translate(${places[i].x - sizes[i].x} ${places[i].y - sizes[i].y})` });
       node.classList.add("gathered");
       // In any other arrangement, a link would pass behind a third box and seem to end there.
@@ -171,7 +181,8 @@ function arrangements(sizes) {
   const inRows = (boxes, across) => {
     let y = 0;
     return range(0, Math.ceil(boxes.length / across)).flatMap((i) => {
-      const row = boxes.slice(i * across, (i + 1) * across), tallest = Math.max(...row.map((box) => box.height));
+      const row = boxes.slice(i * across, (i + 1) * across),
+        tallest = Math.max(...row.map((box) => box.height));
       let x = -row.reduce((total, box) => total + box.width + GAP, 0) / 2;
       y += tallest + GAP / 2;
       return row.map(({ width, height }) => {

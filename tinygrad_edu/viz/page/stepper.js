@@ -1,4 +1,4 @@
-// The stepper: plays the steps of one view of a graph, and moves between that view and the insides of its folds.
+// The stepper: plays the steps of one view of a graph, and moves into and out of its folds.
 
 import { Camera } from "./camera.js";
 import { byId, html, onKeys, pageData, pressable } from "./dom.js";
@@ -71,20 +71,25 @@ function showTrail({ fold }) {
   byId("trail").hidden = !fold;
   if (!fold) return;
   const box = views[fold[0]].boxes[fold[1]];
-  turn.replaceChildren(...box.insides.map((number) => html("option", { value: number }, views[number].title)));
+  turn.replaceChildren(
+    ...box.insides.map((number) => html("option", { value: number }, views[number].title)),
+  );
   turn.value = String(current);
   byId("limit").textContent = box.limit;
   byId("whole").onclick = () => select(box, null);
 }
 
 /**
- * Look into a fold. Once its gradient has arrived, there is no forward pass left to play.
+ * Look into a fold. The backward pass goes on inside it, where it begins: at the last turn.
  * @param {Box} box @param {SVGGElement} node
  */
 function enter({ insides }, node) {
   for (const inside of insides) views[inside].fold = [current, node.id]; // any box of a loop leads to its turns
-  const [number] = insides;
-  const isBackward = document.body.matches(".backward, .done"), { frames } = views[number];
+  const isBackward = document.body.matches(".backward, .done");
+  const isTurn = (/** @type {number} */ inside) => views[inside].title.startsWith("turn ");
+  const alike = insides.filter((inside) => isTurn(inside) === isTurn(insides[0]));
+  const number = alike[isBackward ? alike.length - 1 : 0];
+  const { frames } = views[number];
   openView(number, isBackward ? frames.findIndex((frame) => frame.phase === "backward") : 0);
   byId("out").focus();
 }
@@ -93,7 +98,14 @@ function leave() {
   const { fold } = views[current];
   if (!fold) return;
   const [number, id] = fold;
-  openView(number, bookmarks.get(number) ?? Math.max(views[number].frames.findIndex((frame) => frame.box === id), 0));
+  openView(
+    number,
+    bookmarks.get(number) ??
+      Math.max(
+        views[number].frames.findIndex((frame) => frame.box === id),
+        0,
+      ),
+  );
   byId(id).focus({ preventScroll: true });
 }
 
@@ -107,7 +119,12 @@ function select(box, node) {
   player.pause();
   document.querySelector(".selected")?.classList.remove("selected");
   node?.classList.add("selected");
-  inspect(box.title, box.entries.map((number) => pageData.entries[number]), box.limit, closeInspector);
+  inspect(
+    box.title,
+    box.entries.map((number) => pageData.entries[number]),
+    box.limit,
+    closeInspector,
+  );
 }
 
 function closeInspector() {
@@ -121,7 +138,7 @@ function closeInspector() {
 function refit() {
   const frame = views[current].frames[player.position];
   const selected = /** @type {SVGGElement | null} */ (document.querySelector(".selected"));
-  if (frame) sheet.follow(selected && !selected.matches(".gathered") ? { ...frame, box: selected.id, grads: {} } : frame);
+  if (frame) sheet.follow(selected ? { ...frame, box: selected.id, grads: {} } : frame);
   else if (!camera.chosen) sheet.home();
 }
 

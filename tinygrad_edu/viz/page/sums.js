@@ -11,7 +11,7 @@ import { tensor } from "./tensor.js";
  * @property {string} result the name of its result
  * @property {number} upstream the tensor of that result's gradient
  * @property {number | null} factor the tensor whose elements are the slopes, if there is one
- * @property {[number, number][][]} terms for the first elements: each j, with its slope or that slope's position
+ * @property {[number, number][][]} terms for the first elements: each j, with its slope or its place
  * @property {[number, number][] | null} steps how a step along each axis changes the first element's terms
  */
 
@@ -34,7 +34,9 @@ function digitsFor(pairs) {
     const rounded = (/** @type {number} */ x) => Number(x.toPrecision(digits));
     return sum(pairs.map(([a, b]) => rounded(rounded(a) * rounded(b))));
   };
-  return range(4, 17).find((digits) => !(Math.abs(total(digits) - total(17)) > 1e-3 * Math.abs(total(17)))) ?? 17;
+  return (
+    range(4, 17).find((digits) => !(Math.abs(total(digits) - total(17)) > 1e-3 * Math.abs(total(17)))) ?? 17
+  );
 }
 
 /** @param {string} words @param {string} product @param {string} amount */
@@ -48,26 +50,42 @@ function line(words, product, amount, kind = "") {
  */
 function explainUse(use, value, at) {
   const section = html("section", {}, html("h3", {}, `From ${use.title}`));
-  const upstream = tensor(use.upstream), factor = use.factor === null ? null : tensor(use.factor);
+  const upstream = tensor(use.upstream),
+    factor = use.factor === null ? null : tensor(use.factor);
   const terms = termsOf(use, value.index(at), at);
-  const pairs = terms?.map(([j, k]) => /** @type {[number, number]} */ ([upstream.numbers[j], factor ? factor.numbers[k] : Number(k)]));
+  const pairs = terms?.map(
+    ([j, k]) =>
+      /** @type {[number, number]} */ ([upstream.numbers[j], factor ? factor.numbers[k] : Number(k)]),
+  );
   if (!terms || !pairs || pairs.flat().some((x) => x === undefined)) {
     const stored = `The page has room for the sums of this tensor's first ${use.terms.length} elements.`;
     section.append(remark(terms ? "The page has no room for all the numbers in this sum." : stored));
     return { section, total: undefined };
   }
-  const products = pairs.map(([a, b]) => a * b), total = sum(products), digits = digitsFor(pairs);
+  const products = pairs.map(([a, b]) => a * b),
+    total = sum(products),
+    digits = digitsFor(pairs);
   const written = (/** @type {number} */ x) => format(x, digits);
   const table = html("table", { class: "terms" });
   const list = (/** @type {number} */ most) => {
-    table.replaceChildren(...terms.slice(0, most).map(([j, k], n) => {
-      const result = upstream.element(j).replace(upstream.name, () => use.result);
-      const slope = factor ? factor.element(k) : `∂${result}/∂${value.element(at)}`;
-      const [a, b] = pairs[n].map(written);
-      return line(`${upstream.element(j)} · ${slope}`, `${a} · ${b[0] === "−" ? `(${b})` : b} =`, written(products[n]));
-    }));
-    if (terms.length > most) table.append(line(`${terms.length - most} more terms`, "", written(sum(products.slice(most)))));
-    if (terms.length !== 1) table.append(line(terms.length ? "Their sum" : "This element had no effect on it", "", format(total), "total"));
+    table.replaceChildren(
+      ...terms.slice(0, most).map(([j, k], n) => {
+        const result = upstream.element(j).replace(upstream.name, () => use.result);
+        const slope = factor ? factor.element(k) : `∂${result}/∂${value.element(at)}`;
+        const [a, b] = pairs[n].map(written);
+        return line(
+          `${upstream.element(j)} · ${slope}`,
+          `${a} · ${b[0] === "−" ? `(${b})` : b} =`,
+          written(products[n]),
+        );
+      }),
+    );
+    if (terms.length > most)
+      table.append(line(`${terms.length - most} more terms`, "", written(sum(products.slice(most)))));
+    if (terms.length !== 1)
+      table.append(
+        line(terms.length ? "Their sum" : "This element had no effect on it", "", format(total), "total"),
+      );
   };
   list(FEW_TERMS);
   section.append(table);
@@ -86,20 +104,31 @@ function explainUse(use, value, at) {
 
 /**
  * Every part of the element `at` of a gradient, and their total.
- * @param {Use[]} uses @param {number} unlisted further uses @param {Tensor} value @param {Tensor} grad @param {number} at
+ * @param {Use[]} uses @param {number} unlisted further uses
+ * @param {Tensor} value @param {Tensor} grad @param {number} at
  */
 export function explainElement(uses, unlisted, value, grad, at) {
-  const parts = uses.map((use) => explainUse(use, value, at)), sections = parts.map((part) => part.section);
-  const totals = parts.flatMap((part) => part.total ?? []), whole = grad.numbers[at];
+  const parts = uses.map((use) => explainUse(use, value, at)),
+    sections = parts.map((part) => part.section);
+  const totals = parts.flatMap((part) => part.total ?? []),
+    whole = grad.numbers[at];
   if (!uses.length && unlisted) return [remark("The page has no room for the sums behind this gradient.")];
   if (totals.length < uses.length || whole === undefined) return sections;
   if (totals.some(Number.isNaN) && !Number.isNaN(whole)) {
-    return [...sections, remark("The terms that are NaN here do not count: they were discarded, or the loss took a stable route.")];
+    return [
+      ...sections,
+      remark("A NaN term does not count: it was discarded, or the loss took a stable route."),
+    ];
   }
   const amounts = unlisted ? [...totals, whole - sum(totals)] : totals;
   const digits = digitsFor(amounts.map((x) => [x, 1]));
-  const table = html("table", { class: "terms" }, ...amounts.map((x, n) => {
-    return line(uses[n] ? `From ${uses[n].result}` : `From ${unlisted} more uses`, "", format(x, digits));
-  }), line(grad.element(at), "", format(whole), "total"));
+  const table = html(
+    "table",
+    { class: "terms" },
+    ...amounts.map((x, n) => {
+      return line(uses[n] ? `From ${uses[n].result}` : `From ${unlisted} more uses`, "", format(x, digits));
+    }),
+    line(grad.element(at), "", format(whole), "total"),
+  );
   return amounts.length > 1 ? [html("section", {}, table), ...sections] : sections;
 }

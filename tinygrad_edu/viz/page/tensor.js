@@ -50,13 +50,15 @@ export class Tensor {
    * @param {number} at @param {Set<number>} marked @param {((at: number) => void)=} choose
    */
   figure(at, marked, choose) {
-    const { rows, columns } = this, start = at - (at % (rows * columns));
+    const { rows, columns } = this,
+      start = at - (at % (rows * columns));
     const slice = this.shape.length > 2 ? `[${this.index(at).slice(0, -2).join(", ")}, :, :]` : "";
     const figure = html("figure", {}, html("h3", {}, this.name + slice));
     if (!this.size) return figure;
     const shownRows = near(Math.floor((at - start) / columns), rows, 6);
     const shownColumns = near(at % columns, columns, innerWidth > 640 ? 6 : 4);
-    if (shownRows.length * shownColumns.length < rows * columns) figure.append(this.map(start, marked, choose));
+    if (shownRows.length * shownColumns.length < rows * columns)
+      figure.append(this.map(start, marked, choose));
     const heading = (/** @type {number | string} */ n) => html("th", {}, String(n));
     const table = html("table", choose ? { tabindex: 0, role: "grid", "aria-label": this.name } : {});
     if (this.shape.length) table.append(html("tr", {}, ...["", ...shownColumns].map(heading)));
@@ -80,7 +82,8 @@ export class Tensor {
 
   /** @param {number} at @param {Set<number>} marked @param {((at: number) => void)=} choose */
   cell(at, marked, choose) {
-    const x = this.numbers[at], attributes = { "data-at": at, class: marked.has(at) ? "marked" : "" };
+    const x = this.numbers[at],
+      attributes = { "data-at": at, class: marked.has(at) ? "marked" : "" };
     const cell = html("td", attributes, x === undefined ? "?" : format(x));
     if (Number.isFinite(x)) cell.style.background = css(signColour((0.6 * x) / this.peak));
     cell.onclick = () => choose?.(at);
@@ -91,8 +94,10 @@ export class Tensor {
   map(start, marked, choose) {
     // Along an axis of more than 1,024 elements, a pixel shows the first of several.
     const [down, across] = [this.rows, this.columns].map((n) => Math.ceil(n / 1024));
-    const width = Math.ceil(this.columns / across), height = Math.ceil(this.rows / down);
-    const at = (/** @type {number} */ i) => start + Math.floor(i / width) * down * this.columns + (i % width) * across;
+    const width = Math.ceil(this.columns / across),
+      height = Math.ceil(this.rows / down);
+    const at = (/** @type {number} */ i) =>
+      start + Math.floor(i / width) * down * this.columns + (i % width) * across;
     const canvas = bitmap(width, height, (i) => signColour((this.numbers[at(i)] ?? 0) / this.peak));
     const zoom = Math.min(330 / width, 120 / height, 20);
     const [w, h] = [Math.max(width * zoom, 20), Math.max(height * zoom, 12)];
