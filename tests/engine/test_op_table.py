@@ -18,6 +18,7 @@ from tinygrad_edu import Op, nn
 from tinygrad_edu.engine import ops
 from tinygrad_edu.engine.ops.indexing import ARRAY
 from tinygrad_edu.nn.functional.geometry import conv_geometry
+from tinygrad_edu.nn.functional.marks import MARKS
 from tinygrad_edu.testing import check_gradients
 from tinygrad_edu.testing.strategies import broadcastable_values, shaped, values
 
@@ -101,6 +102,7 @@ CALLS = {
     "astype": (lambda op, x, dtype: op(x, dtype=dtype), shaped("2"), one_of(np.float64, np.float32)),
     "earlier": (lambda op, x: op(x, x.detach()), values()),
     "require": (lambda op, x: op(x, x < 99, x, error=ValueError), values()),
+    **{mark.name: (lambda op, x: op(x, 2 * x), values()) for mark in MARKS},
     "softmax": NORMALIZATION,
     "log_softmax": NORMALIZATION,
     "logsumexp": NORMALIZATION,

@@ -198,6 +198,13 @@ def test_the_terms_name_the_elements_that_took_part():
     assert page.terms(by_x, (1, 3, 3), 1) == [[0, 1], [1, 0]]
 
 
+def test_the_pixels_of_a_constant_image_are_named_too():
+    image = Value(tensor("x", 2, 1, 5, 5).data, label="x", requires_grad=False)
+    page = Page(F.conv2d(image, Value(np.ones((2, 1, 3, 3), "f4"), label="W"), padding=1).sin().sum())
+    assert page.entries["W"]["uses"][0]["factor"] == page.entries["x"]["value"]
+    page.check_sums("W")
+
+
 def test_a_784_128_10_network_is_whole_in_a_small_page():
     loss = graphs.digits()
     assert len(tg.draw(loss).stepper().page.encode()) < 5_000_000

@@ -14,11 +14,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Array, Value, node_of
+from ..engine import Array, Value, as_value, node_of
 from ..engine.ops.elementwise import where
 from ..engine.transforms.derivatives import vjp
 from ..nn.functional.marks import MARKS
-from .computation import behind_mark, inputs_of
+from .computation import inputs_of
 from .steps import slopes
 
 Terms = list[tuple[int, float]]  # positions j in G, each with its slope, or that slope's position in a factor
@@ -58,20 +58,16 @@ def _readings(node: Value, index: int) -> Iterator[tuple[Function, Array, tuple[
     if node.size == 1 or node_of(node).op.kind == "elementwise" or node.op is where:
         local = slopes(node)[index]
         local = np.broadcast_to(local, node.inputs[index].shape if node.size == 1 else node.shape)
-        if (local != local.flat[0]).any():
+        if (local != local.flat[0]).any() or node.op in MARKS:
             yield (lambda x, factor: (x * factor).sum() if node.size == 1 else x * factor), local, local.shape
     yield (lambda x, _: _replayed(node, {index: x})), None, None
 
 
 def _replayed(node: Value, changed: dict[int, Array]) -> Array:
     """What `node` would have been with other inputs in some places."""
-    op, inputs, saved, options, _ = node_of(node)
-    if op not in MARKS:
-        return op(*[changed.get(i, then) for i, then in enumerate(saved[1:])], **options)
-    results = {inputs[i]: x for i, x in changed.items() if inputs[i].requires_grad}
-    for value in reversed(behind_mark(node)):
-        results[value] = _replayed(value, {i: results[x] for i, x in enumerate(value.inputs) if x in results})
-    return results[inputs[0]]
+    op, _, saved, options, _ = node_of(node)
+    inputs = [changed.get(i, then) for i, then in enumerate(saved[1:])]
+    return options["again"](*map(as_value, inputs[1:])) if op in MARKS else op(*inputs, **options)
 
 
 def _found(function: Function, x: Array, shape: tuple[int, ...] | None, room: int) -> Sums | None:
@@ -92,8 +88,9 @@ def _found(function: Function, x: Array, shape: tuple[int, ...] | None, room: in
         return bool(np.allclose(totals, expected[at], rtol=1e-3, atol=1e-4 * np.abs(expected).max()))
 
     terms_of = _terms(function, x, shape)
+    if (first := terms_of(0)).shape[1] > room:
+        return Sums([])
     if (steps := _steps(terms_of, x.shape, shape is not None)) is not None:
-        first = terms_of(0)
         at = random.permutation(x.size)[: CHECKED // first.shape[1]]
         shifts = np.transpose(np.unravel_index(at, x.shape or (1,)))[:, : x.ndim] @ steps
         if holds(at, first[0].astype(int) + shifts[:, :1], first[1] + shifts[:, 1:]):

@@ -82,22 +82,24 @@ def _slid(a: Term, sign: str, b: Term) -> Term:
     return write.joined((a.within(POWER), b.within(POWER)), f" {sign} ", latex, MATMUL)
 
 
-def _of_convolution(grad: Term, operands: list[Symbol], is_transposed: bool, how: Options) -> list[Glossed]:
+def _of_convolution(
+    grad: Term, operands: list[Symbol], is_transposed: bool, settings: Options
+) -> list[Glossed]:
     """L changes by Σ G·x·W, so the gradient of x or W is the sum of the other two over the other indices.
 
     Of G and x, one is the image that W slides over, and the other has a number for each place of W.
     """
-    x, weight, *bias = operands
+    (x, weight, *bias), how = operands, settings["how"]
     count, batch = weight.ndim - 2, ["n"] * (x.ndim == weight.ndim)
     places, offsets, pixels = (list(letters[:count]) for letters in ("ijk", "uvw", "pqr"))
     reached = [
         f"{f'{s}·' * (s != 1)}{i} + {f'{d}·' * (d != 1)}{u}{f' − {p}' * (p != 0)}"
-        for i, u, s, d, p in zip(places, offsets, how["stride"], how["dilation"], how["padding"])
+        for i, u, s, d, p in zip(places, offsets, how.stride, how.dilation, how.before)
     ]
     image, outputs = (grad, x.term) if is_transposed else (x.term, grad)
     at_place, at_offset = [*batch, "o", *places], ["o", "c", *offsets]
     pixel, output = _element(image, [*batch, "c", *reached]), _element(outputs, at_place)
-    kernel, grouped = _element(weight.term, at_offset), ", within each group" * (how["groups"] > 1)
+    kernel, grouped = _element(weight.term, at_offset), ", within each group" * (settings["groups"] > 1)
 
     def glossed(whole: Term, at: list[str], factors: list[Term], over: list[str], where: str = "") -> Glossed:
         product = write.joined(factors, "·", r" \cdot ", ATOM)

@@ -2,6 +2,7 @@
 
 # mypy: no-warn-return-any
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from ...engine.promises.discards import SUMS
 from ...engine.transforms import batching
 from ..inputs import as_floats, whole
 from ..lacking import lacks
-from .geometry import Geometry, Ints, Size, check_input, conv_geometry, end_margin, pool_geometry
+from .geometry import Geometry, Size, check_input, conv_geometry, end_margin, pool_geometry
 from .layers import with_parameters
 from .marks import AVG_POOL, CONVOLUTION, MAX_POOL, TRANSPOSED_CONVOLUTION, marked
 from .sliding import padded, slide, spread
@@ -34,7 +35,8 @@ def conv1d(
 ) -> Value:
     """y[n, o, i] = bias[o] + Σ weight[o, c, u] · x[n, c, i·stride + u·dilation]: `conv2d` on one axis."""
     x, weight, *biases = _operands(1, x, weight, bias, groups)
-    return _convolve(x, weight, biases, conv_geometry(1, weight.shape[2:], stride, padding, dilation), groups)
+    how = conv_geometry(1, weight.shape[2:], stride, padding, dilation)
+    return _convolve(x, weight, *biases, how=how, groups=groups)
 
 
 def conv2d(
@@ -51,14 +53,16 @@ def conv2d(
     With `groups`, channels and filters are cut into that many runs, and a filter sees only its own run.
     """
     x, weight, *biases = _operands(2, x, weight, bias, groups)
-    return _convolve(x, weight, biases, conv_geometry(2, weight.shape[2:], stride, padding, dilation), groups)
+    how = conv_geometry(2, weight.shape[2:], stride, padding, dilation)
+    return _convolve(x, weight, *biases, how=how, groups=groups)
 
 
-def _convolve(x: Value, weight: Value, biases: list[Value], how: Geometry, groups: int) -> Value:
+def _convolve(x: Value, weight: Value, *biases: Value, how: Geometry, groups: int) -> Value:
     check_input(x, len(how.size), weight.shape[1] * groups, how)
     y = slide(_batch_last(x, weight.ndim), weight, how=how, groups=groups)
     y = _batch_first(y + biases[0].reshape(-1, *[1] * (y.ndim - 1)) if biases else y, x)
-    return marked(CONVOLUTION, y, x, weight, *biases, **_settings(how), groups=groups)
+    again = partial(_convolve, how=how, groups=groups)
+    return marked(CONVOLUTION, y, x, weight, *biases, again=again, how=how, groups=groups)
 
 
 def conv_transpose2d(
@@ -90,11 +94,9 @@ def conv_transpose2d(
     y = spread(images, weight, how=bare, groups=groups, shape=(channels, *full, images.shape[-1]))
     y = padded(y, (0, 0, 0, 0), (0, *extra, 0))[:, *kept]
     y = _batch_first(y + biases[0].reshape(channels, 1, 1, 1) if biases else y, x)
-    return marked(TRANSPOSED_CONVOLUTION, y, x, weight, *biases, **_settings(how), groups=groups)
-
-
-def _settings(how: Geometry) -> dict[str, Ints]:
-    return {"stride": how.stride, "dilation": how.dilation, "padding": how.before}
+    settings = {"stride": stride, "padding": padding, "output_padding": output_padding, "dilation": dilation}
+    again = partial(conv_transpose2d, groups=groups, **settings)
+    return marked(TRANSPOSED_CONVOLUTION, y, x, weight, *biases, again=again, how=how, groups=groups)
 
 
 def _operands(
@@ -153,7 +155,8 @@ def avg_pool2d(x: Any, kernel_size: Size, stride: Size | None = None, padding: S
 def _pool(kind: Op, x: Any, how: Geometry) -> Value:
     x, within = as_floats(x), tuple(range(-len(how.size), 0))
     patches = _pooling_windows(x, how, -np.inf if kind is MAX_POOL else 0)
-    return marked(kind, patches.max(within) if kind is MAX_POOL else patches.mean(within), x)
+    y = patches.max(within) if kind is MAX_POOL else patches.mean(within)
+    return marked(kind, y, x, again=partial(_pool, kind, how=how))
 
 
 def _pooling_windows(x: Value, how: Geometry, border: float) -> Value:

@@ -19,7 +19,10 @@ MARKS = {CONVOLUTION, TRANSPOSED_CONVOLUTION, CROSS_ENTROPY, MAX_POOL, AVG_POOL}
 
 
 def marked(mark: Op, result: Value, *operands: Any, **settings: Any) -> Value:
-    """`result`, marked. `operands` must include every differentiated Value that it was computed from."""
+    """`result`, marked. `operands` must include every differentiated Value that it was computed from.
+
+    For a tensor, the setting `again` is the function of the operands, for a drawing to try on other numbers.
+    """
     state = thread.state
     if not result.requires_grad or state.listeners or state.trim:
         return result  # there is no graph to draw, or a tool such as `jit` is following the real ops

@@ -59,7 +59,7 @@ function explainUse(use, value, at) {
   );
   if (!terms || !pairs || pairs.flat().some((x) => x === undefined)) {
     const stored = `The page has room for the sums of this tensor's first ${use.terms.length} elements.`;
-    section.append(remark(terms ? "The page has no room for all the numbers in this sum." : stored));
+    section.append(remark(terms || !use.terms.length ? "The page has no room for this sum." : stored));
     return { section, total: undefined };
   }
   const products = pairs.map(([a, b]) => a * b),
