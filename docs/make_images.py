@@ -1,6 +1,6 @@
 """Make the pictures in docs/images by running the code of docs/drawing.md: python docs/make_images.py
 
-The screenshots need `chromium`.
+The screenshots need `chromium` and `make browsers`.
 """
 
 import contextlib

@@ -129,6 +129,7 @@ CASES = {
     "logits": (lambda: nn.MLP(2, [12, 1]), X, Y, F.binary_cross_entropy_with_logits, "classes"),
     "three classes": (lambda: nn.MLP(2, [3]), X, THREE, F.cross_entropy, "classes"),
     "surface": (lambda: nn.scalar.MLP(2, [2, 1]), X / 9, X[:, 0] / 9, F.mse_loss, "surface"),
+    "normalised": (lambda: nn.Sequential(nn.BatchNorm1d(2), nn.Linear(2, 1)), X, Y, F.mse_loss, "classes"),
     "line": (Line, X[:, 0], X[:, 1], F.mse_loss, "curves"),
     "classes on a line": (lambda: nn.MLP(1, [3, 3]), X[:, :1], THREE, F.cross_entropy, "curves"),
     "indices": (lambda: nn.Sequential(nn.Embedding(3, 3)), THREE, THREE, F.cross_entropy, None),

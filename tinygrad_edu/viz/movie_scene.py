@@ -39,11 +39,20 @@ class Scene:
         self.grid = (
             np.stack(axes, -1).reshape(-1, *x.shape[1:]).astype(x.dtype if x.dtype.kind == "f" else float)
         )
-        is_module = isinstance(model, nn.Module)
-        self.chain = probe.columns(model, probe.run(model, (self.grid[:2],))) if is_module else None  # type: ignore[arg-type]
+        self.chain = None  # the columns of a plain chain of dense layers, whose weights can be drawn
+        if isinstance(model, nn.Module):
+            self.chain = probe.columns(model, probe.run(model, (self.grid[:2],)))
         if self.chain and len(self.chain) > MOST_COLUMNS:
             self.chain = None
-        self.columns = self._columns(*run(model, self.grid))[1]
+        output, calls = run(model, self.grid)
+        first = self._into_dense(calls)[:1]
+        self.is_raw = any(
+            x.size == self.grid.size and np.allclose(x.flat, self.grid.flat, 1e-6) for x in first
+        )
+        sizes = [x.shape[1] for x in self._activations(output, calls)]
+        letters = ["x′" if self.chain and not self.is_raw else "x", *"hijk"[: len(sizes) - 2], "o"]
+        functions = [column.function.lower() for column in self.chain] if self.chain else [""] * len(sizes)
+        self.columns = [{"size": n, "letter": x, "function": f} for n, x, f in zip(sizes, letters, functions)]
 
     @staticmethod
     def of(model: Model, x: Array, y: Array) -> Scene | None:
@@ -56,19 +65,15 @@ class Scene:
             return None
         return scene if outputs <= MOST_OUTPUTS and y.size in (len(x), len(x) * outputs) else None
 
-    def _columns(self, output: Array, calls: list[Any]) -> tuple[list[Array], list[dict[str, Any]]]:
-        """The activations (points, neurons) of each column of the diagram, and its description."""
-        grid = self._stacked([self.grid])
+    def _into_dense(self, calls: list[Any]) -> list[Array]:
+        """What goes into a dense layer has been through its activation, be that a module or a function."""
         dense = [ins for module, ins, _ in calls if probe.is_dense(module, self.model)]
-        # What goes into a dense layer has been through its activation, be that a module or a function.
-        found = [self._stacked(ins) for ins in dense if np.shape(ins[0])[:1] == (len(grid),)]
-        is_raw = bool(found) and found[0].shape == grid.shape and np.allclose(found[0], grid, 1e-4, 1e-6)
-        found = [grid] * (not is_raw and not self.chain) + found
-        found = [*found[: MOST_COLUMNS - 1], self._stacked([output])]
-        letters = ["x′" if self.chain and not is_raw else "x", *"hijk"[: len(found) - 2], "o"]
-        functions = [column.function.lower() for column in self.chain] if self.chain else [""] * len(found)
-        about = zip(found, letters, functions)
-        return found, [{"size": x.shape[1], "letter": letter, "function": f} for x, letter, f in about]
+        return [self._stacked(ins) for ins in dense if np.shape(ins[0])[:1] == (len(self.grid),)]
+
+    def _activations(self, output: Array, calls: list[Any]) -> list[Array]:
+        """(points, neurons), for each column of the diagram."""
+        found = [self._stacked([self.grid])] * (not self.is_raw and not self.chain) + self._into_dense(calls)
+        return [*found[: MOST_COLUMNS - 1], self._stacked([output])]
 
     def _stacked(self, values: list[Any]) -> Array:
         arrays = [x.frozen() if hasattr(x, "frozen") else x for x in values]
@@ -76,7 +81,7 @@ class Scene:
 
     def shot(self) -> Shot:
         output, calls = run(self.model, self.grid)
-        maps = [x.T.reshape(-1, *self.shape) for x in self._columns(output, calls)[0]]
+        maps = [x.T.reshape(-1, *self.shape) for x in self._activations(output, calls)]
         coarse = (slice(MOST_NEURONS), *[slice(None, None, 3)] * len(self.shape))
         weights = []
         for module, _, _ in calls if self.chain else ():
