@@ -47,7 +47,7 @@ def design_loop(
         n, scattered = lengths[-1], sum(abs(s[-1]) > 1 for s in laid)
         return math.prod(lengths[:-1]) * (-(-n // lanes) * work / 2 + scattered * n + 1 + 4 * reduced[-1])
 
-    # A matrix made of rows and columns could lie either way. Products store a wide one by rows, so do the same.
+    # A column times a row could lie either way. Products store a wide matrix by rows, so do the same.
     is_free = len(shape) == 2 and not axes and all(s is None or 0 in s for s in strides)
     order = (0, 1) if is_free and shape[1] >= 2 * lanes else min(_orders_to_try(shape, strides), key=cycles)
     nest = arranged(order)
