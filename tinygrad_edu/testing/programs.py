@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from random import Random
 from types import SimpleNamespace
 from typing import Any
@@ -48,15 +47,6 @@ BINARY = (
 )  # fmt: skip
 
 
-@contextmanager
-def _draws_put_back() -> Iterator[None]:
-    before = read(counter)
-    try:
-        yield
-    finally:
-        assign(counter, before)
-
-
 class Program:
     """A function that prints as its source. `lines` are its assignments, and the last name is returned."""
 
@@ -69,8 +59,11 @@ class Program:
         self.function: Callable[..., Any] = namespace["program"]
 
     def __call__(self, *inputs: Any) -> Any:
-        with _draws_put_back():
+        before = read(counter)  # `jit` can follow this, but not a trial run
+        try:
             return self.function(*inputs)
+        finally:
+            assign(counter, before)
 
     def __repr__(self) -> str:
         return self.source
@@ -119,7 +112,7 @@ class _Writer:
         names = list(self.known)
         a = self.random.choice(names) if self.chance(0.3) else names[-1]
         formula = self.formula(a)
-        with _draws_put_back():
+        with trial_run():
             assign(counter, _SEEDED)
             value = eval(formula, NAMES | self.known)
         if value.size > MAX_SIZE or value.ndim > 4:
@@ -158,9 +151,8 @@ class _Writer:
     def binary(self, a: str, shape: Shape) -> str:
         def fits(other: Shape) -> bool:
             pairs = zip(shape[::-1], other[::-1])
-            column_and_row = {len(shape), len(other)} == {1, 2} and max(shape, other, key=len)[
-                1
-            ] == 1  # warns
+            shorter, longer = sorted((shape, other), key=len)
+            column_and_row = len(shorter) == 1 and longer[1:] == (1,)  # which the engine warns of
             return not column_and_row and all(m == n or 1 in (m, n) for m, n in pairs)
 
         start = self.random.randint(0, len(shape)) * self.chance(0.5)
@@ -174,26 +166,24 @@ class _Writer:
         axis = self.axis(shape)
         if all(shape) and self.chance(0.25):
             return f"{a}.{self.random.choice(('softmax', 'log_softmax', 'logsumexp', 'cumsum'))}({axis})"
-        name = self.random.choice(
-            ("sum", "mean", "max", "sum", "min", "var", "prod") if all(shape) else ("sum",)
-        )
+        names = ("sum", "mean", "max", "sum", "min", "var", "prod") if all(shape) else ("sum",)
+        name = self.random.choice(names)
         axes = self.random.choice((axis, axis, None, (0, -1) if len(shape) > 1 else 0))
         a = f"np.cos({a})" if name == "prod" else a
         return f"{a}.{name}({axes}{', keepdims=True' * self.chance(0.4)})"
 
     def rearrangement(self, a: str, shape: Shape) -> str:
         order = self.random.sample(range(len(shape)), len(shape))
-        return self.random.choice(
-            (
-                f"{a}.T",
-                f"{a}.transpose({order})",
-                f"{a}.swapaxes(0, -1)",
-                f"{a}.reshape({tuple(shape[i] for i in order)})",
-                f"{a}.flatten()",
-                f"np.flip({a}, {self.axis(shape)})",
-                f"np.broadcast_to({a}, {(self.random.choice(LENGTHS), *shape)})",
-            )
+        formulas = (
+            f"{a}.T",
+            f"{a}.transpose({order})",
+            f"{a}.swapaxes(0, -1)",
+            f"{a}.reshape({tuple(shape[i] for i in order)})",
+            f"{a}.flatten()",
+            f"np.flip({a}, {self.axis(shape)})",
+            f"np.broadcast_to({a}, {(self.random.choice(LENGTHS), *shape)})",
         )
+        return self.random.choice(formulas)
 
     def indexing(self, a: str, shape: Shape) -> str:
         count = self.random.choice(LENGTHS[:-2])  # index arrays must have one length
@@ -260,12 +250,11 @@ class _Writer:
         if self.chance(0.35):
             return f"np.stack([{a}, {self.partner(lambda other: other == shape, shape)}], {axis})"
 
-        def across(other: Shape) -> list[int]:
-            return [n for i, n in enumerate(other) if i != axis % len(shape)]
+        def fits(other: Shape) -> bool:
+            alike = (m == n for i, (m, n) in enumerate(zip(shape, other)) if i != axis % len(shape))
+            return len(other) == len(shape) and all(alike)
 
         longer = list(shape)
         longer[axis] = self.random.choice(LENGTHS)
-        b = self.partner(
-            lambda other: len(other) == len(shape) and across(other) == across(shape), tuple(longer)
-        )
+        b = self.partner(fits, tuple(longer))
         return f"np.concatenate([{', '.join([a, b, a][: self.random.randint(2, 3)])}], {axis})"
