@@ -76,9 +76,8 @@ def check_point(
         except BackwardFailed as failure:
             if level > 1:  # the engine's own error says that a derivative only works on arrays
                 raise failure.error from None
-            raise crash(
-                failure.error, inputs, culprit(subject, joined(subject.variables), 1)[0]
-            ) from failure.error
+            op, _ = culprit(subject, joined(subject.variables), 1)
+            raise crash(failure.error, inputs, op) from failure.error
     return True
 
 

@@ -25,22 +25,16 @@ def is_plainly_cached(returned: Any, inputs: Sequence[Any]) -> bool:
     if not isinstance(returned, tuple) or len(returned) < 2:
         return False
     last = returned[-1]
-    return (
-        isinstance(last, tuple | list)
-        or as_array(last) is None
-        or any(last is x for x in (returned[0], *inputs))
-    )
+    is_old = any(last is x for x in (returned[0], *inputs))
+    return is_old or isinstance(last, tuple | list) or as_array(last) is None
 
 
 def without_cache(returned: Any, outputs: int) -> tuple[Any, list[Any]]:
     """What a forward pass with so many `outputs` returned, as its result and `[cache]` or `[]`."""
     if isinstance(returned, tuple | list) and outputs > 1 and len(returned) == outputs + 1:
         return tuple(returned[:-1]), [returned[-1]]
-    if (
-        isinstance(returned, tuple)
-        and len(returned) == 2
-        and (outputs == 1 or isinstance(returned[0], tuple))
-    ):
+    is_pair = isinstance(returned, tuple) and len(returned) == 2
+    if is_pair and (outputs == 1 or isinstance(returned[0], tuple)):
         return returned[0], [returned[1]]
     return returned, []
 

@@ -16,7 +16,7 @@ from .differences import rounding
 from .errors import GradientError, no_exit
 from .precision import COARSER, FLOOR
 from .sandbox import Sandbox
-from .subjects import Subject, constant, differentiated, joined, parted
+from .subjects import Subject, constant, differentiated, joined
 
 
 class Handwritten(Subject):
@@ -37,18 +37,12 @@ class Handwritten(Subject):
         self.variables = [inputs[i].numpy().astype(np.float64) for i in self.places]
         x = joined(self.variables)
         returned = self._call(arguments := self._arguments(x))
-        self.cached = (
-            isinstance(returned, tuple) and len(returned) > 1 and self._is_cache(returned, arguments)
-        )
+        self.cached = self._ends_in_a_cache(returned, arguments)
         result = self._split(returned)[0]
-        self.several, self.results = isinstance(result, tuple), outputs_of(result)
+        self.in_a_tuple, self.results = isinstance(result, tuple), outputs_of(result)
 
     def outputs(self, x: Array) -> Array:
         return joined(outputs_of(self._split(self._call(self._arguments(x)))[0]))
-
-    def nested(self, upstream: Array) -> Any:
-        parts = parted(upstream, self.results)
-        return tuple(parts) if self.several else parts[0]
 
     @no_exit()
     def gradient(self, x: Array, upstream: Array) -> tuple[Array, float]:
@@ -74,8 +68,10 @@ class Handwritten(Subject):
     def _split(self, returned: Any) -> tuple[Any, list[Any]]:
         return without_cache(returned, len(returned) - 1) if self.cached else (returned, [])
 
-    def _is_cache(self, returned: tuple[Any, ...], arguments: list[Any]) -> bool:
+    def _ends_in_a_cache(self, returned: Any, arguments: list[Any]) -> bool:
         """Whether the last thing that forward returns is a cache, and not one more output."""
+        if not isinstance(returned, tuple) or len(returned) < 2:
+            return False
         with_cache, with_inputs = takes(self.backward, 2), takes(self.backward, 1 + len(arguments))
         if is_plainly_cached(returned, arguments):
             return True

@@ -102,9 +102,8 @@ def _computes_in_float32(
                 return True
             x, upstream = joined(subject.variables), np.cos(np.arange(joined(subject.results).size) + 1)
             outputs.append([subject.outputs(close) for close in three_close(x)])
-            gradients.append(
-                [subject.gradient(*close)[0] for close in zip(three_close(x), three_close(upstream))]
-            )
+            triple = zip(three_close(x), three_close(upstream))
+            gradients.append([subject.gradient(*close)[0] for close in triple])
     return in_float32(outputs) or in_float32(gradients)
 
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from itertools import accumulate
 from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Listener, Value, ancestors, as_value, node_of, setting, walk
+from ..engine import Array, Listener, Value, ancestors, as_value, node_of, setting, tree, walk
 from ..engine.tree import leaves, with_leaves
 from ..nn.functional.layers import skip_padding
 from .differences import TOLERANCE, rounding
@@ -25,8 +24,7 @@ def joined(arrays: Sequence[Array]) -> Array:
 
 def parted(vector: Array, like: Sequence[Any]) -> list[Array]:
     """The reverse of `joined`: copies, in the shapes of `like`."""
-    ends = accumulate(x.size for x in like)
-    return [vector[end - x.size : end].reshape(x.shape).copy() for x, end in zip(like, ends)]
+    return [x.copy() for x in tree.parted(vector, like)]
 
 
 class _Noise(Listener):
@@ -43,6 +41,8 @@ class Subject:
 
     variables: list[Array]
     names: list[Name]
+    results: list[Any]  # the outputs at the starting point
+    in_a_tuple = False  # whether even a lone output comes in one
     held: Array = np.empty(0, int)  # the elements that get no gradient by design
     sharpness = TOLERANCE  # how closely a slope must be measured, to show that there is one
 
@@ -60,13 +60,13 @@ class Subject:
 
     def nested(self, upstream: Array) -> Any:
         """An upstream vector in the shapes of the outputs."""
-        raise NotImplementedError
+        parts = parted(upstream, self.results)
+        return tuple(parts) if self.in_a_tuple or len(parts) != 1 else parts[0]
 
 
 class Differentiated(Subject):
     """A function that the engine differentiates. `run` gives the variables as Values, and the outputs."""
 
-    results: list[Value]  # the outputs at the starting point
     sandbox: Sandbox
 
     def run(self, x: Array) -> tuple[list[Value], list[Value]]:
@@ -74,10 +74,6 @@ class Differentiated(Subject):
 
     def outputs(self, x: Array) -> Array:
         return joined([out.buffer for out in self.run(x)[1]])
-
-    def nested(self, upstream: Array) -> Any:
-        parts = parted(upstream, self.results)
-        return parts[0] if len(parts) == 1 else tuple(parts)
 
     @no_exit()
     def pull(
@@ -89,9 +85,8 @@ class Differentiated(Subject):
             if out.requires_grad:
                 upstream = upstream.astype(out.dtype)
                 seeds[out] = seeds[out] + upstream if out in seeds else upstream
-        inside = [
-            node for node in ancestors(*seeds, since=self.sandbox.start) if node.birth > self.sandbox.start
-        ]
+        start = self.sandbox.start
+        inside = [node for node in ancestors(*seeds, since=start) if node.birth > start]
         nodes = list(dict.fromkeys(inside + variables))
         gradients = walk(nodes, seeds, on_values=on_values)
         return {node: gradients[node] for node in nodes if node in gradients}
@@ -166,10 +161,7 @@ class Derivative(Differentiated):
     def __init__(self, inner: Differentiated, upstream: Array) -> None:
         self.inner, self.sandbox, self.held = inner, inner.sandbox, inner.held
         self.variables = [*inner.variables, *parted(upstream, inner.results)]
-        self.names = [
-            *inner.names,
-            *["the upstream gradient of the first backward pass"] * len(inner.results),
-        ]
+        self.names = inner.names + ["the upstream gradient of the first backward pass"] * len(inner.results)
         self.results = self.run(joined(self.variables))[1]
 
     def run(self, x: Array) -> tuple[list[Value], list[Value]]:

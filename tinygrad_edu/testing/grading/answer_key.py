@@ -50,7 +50,8 @@ class Point:
         inputs = self.inputs_at(x)
         returned = self.reference(*inputs)
         # The teacher's own solution may serve as the reference. A mask beside the output is a cache too.
-        if is_plainly_cached(returned, inputs) or _ends_in_a_mask(returned):
+        last = returned[-1] if isinstance(returned, tuple) and len(returned) > 1 else None
+        if is_plainly_cached(returned, inputs) or getattr(last, "dtype", None) == np.bool_:
             returned = without_cache(returned, len(returned) - 1)[0]
         return outputs_of(returned)
 
@@ -68,12 +69,6 @@ class Point:
     def units(self) -> Iterator[Array]:
         """The directions in which one element moves alone."""
         return (np.eye(1, self.x.size, i)[0] for i in range(self.x.size))
-
-
-def _ends_in_a_mask(returned: Any) -> bool:
-    return (
-        isinstance(returned, tuple) and len(returned) > 1 and getattr(returned[-1], "dtype", None) == np.bool_
-    )
 
 
 class Case(NamedTuple):

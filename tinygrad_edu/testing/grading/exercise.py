@@ -106,9 +106,8 @@ class Exercise:
                 index = feedback.index = tuple(np.argwhere(miss.wrong)[0].tolist())
                 feedback.expected, feedback.actual = float(expected[miss.which][index]), float(actual[index])
                 if actual.size > 4:
-                    table.append(
-                        ("first at", f"{index}: {feedback.expected:.7g} against {feedback.actual:.7g}")
-                    )
+                    contrast = f"{feedback.expected:.7g} against {feedback.actual:.7g}"
+                    table.append(("first at", f"{index}: {contrast}"))
         feedback.table = table
         return feedback
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...engine import Array
-from ..conventions import shape_hint
+from ..conventions import Shape, shape_hint
 from ..subjects import joined, parted
 from .answer_key import Point
 from .marking import Miss, expected_of
@@ -30,9 +30,8 @@ def likely_mistake(found: Sequence[Miss], part: str, names: Sequence[str]) -> st
     """What the misses suggest about the first of them, if anything. `names` are those of the inputs."""
     first = found[0]
     if first.outcome.fault:
-        return first.outcome.hint or ("The shapes do not fit. " + TRANSPOSE) * _is_product(
-            first.outcome.fault
-        )
+        misfit = f"The shapes do not fit. {TRANSPOSE}" if _is_product(first.outcome.fault) else ""
+        return first.outcome.hint or misfit
     if first.wrong is None:
         return _about_the_shape(found) if part == "backward" else ""
     if expected_of(first.case, part) is None:
@@ -56,22 +55,19 @@ def _is_product(fault: str) -> bool:
     return "ValueError" in fault and ("matmul" in fault or "not aligned" in fault)
 
 
+def _shapes(arrays: Sequence[Array]) -> list[Shape]:
+    return [x.shape for x in arrays]
+
+
 def _about_the_shape(found: Sequence[Miss]) -> str:
-    which, pairs = found[0].which, []
-    for miss in found:
-        if miss.outcome.arrays:
-            pairs.append(
-                ([x.shape for x in miss.outcome.arrays], [x.shape for x in miss.case.point.variables])
-            )
+    which, answered = found[0].which, [miss for miss in found if miss.outcome.arrays]
+    pairs = [(_shapes(miss.outcome.arrays), _shapes(miss.case.point.variables)) for miss in answered]
     if all(sorted(actual) == sorted(expected) for actual, expected in pairs):
         return "The gradients seem to come in the wrong order. Return them in the order of the inputs."
+    misfits = [(got[which], right[which]) for got, right in pairs if got[which] != right[which]]
     # Where all lengths are 1, shapes say little.
-    misfits = [
-        (actual[which], expected[which]) for actual, expected in pairs if actual[which] != expected[which]
-    ]
-    return shape_hint(
-        *max(misfits, key=lambda pair: (np.prod(pair[0]) != np.prod(pair[1]), len(set(pair[0]))))
-    )
+    telling = max(misfits, key=lambda pair: (np.prod(pair[0]) != np.prod(pair[1]), len(set(pair[0]))))
+    return shape_hint(*telling)
 
 
 def _same(a: Array, b: Array, share: float = 1e-3) -> bool:
@@ -108,9 +104,8 @@ def _about_numbers(wrongs: list[Wrong]) -> Iterator[str]:
 
 def _is_a_length(number: float, wrong: Wrong) -> bool:
     point = wrong.miss.case.point
-    return any(
-        _same(number, n) for x in (*point.variables, *point.results) for n in (*x.shape, x.size) if n > 1
-    )
+    lengths = {n for x in (*point.variables, *point.results) for n in (*x.shape, x.size) if n > 1}
+    return any(_same(number, n) for n in lengths)
 
 
 def _about_gradients(wrongs: list[Wrong], names: Sequence[str]) -> Iterator[str]:
@@ -126,16 +121,14 @@ def _about_gradients(wrongs: list[Wrong], names: Sequence[str]) -> Iterator[str]
         if _holds(small, lambda w: _is_for_a_transposed(other, w)):  # noqa: B023
             yield f"A transpose is missing: this is the answer for the transpose of {names[place]}."
     # Most terms are zero, so a zero shows nothing.
-    if _holds(
-        [w for w in small if (abs(w.actual) > 1e-3 * abs(w.expected))[w.miss.wrong].all()], _is_one_term
-    ):
+    nonzero = [w for w in small if (abs(w.actual) > 1e-3 * abs(w.expected))[w.miss.wrong].all()]
+    if _holds(nonzero, _is_one_term):
         if _holds(small, _has_repeats):
             yield "Repeats overwrite each other: dx[i] = g and dx[i] += g keep only the last. Use np.add.at."
         yield "A sum is missing: an element is used several times, and gets the gradient of only one use."
     for where, inside in {"is 0": np.equal, "is negative": np.less, "is positive": np.greater}.items():
-        if _holds(wrongs, lambda w: inside(_variable(w)[w.miss.wrong], 0).all()) and any(  # noqa: B023
-            not inside(_variable(w), 0).all() for w in wrongs
-        ):
+        only_there = _holds(wrongs, lambda w: inside(_variable(w)[w.miss.wrong], 0).all())  # noqa: B023
+        if only_there and not all(inside(_variable(w), 0).all() for w in wrongs):
             yield f"It is wrong only where {names[point.places[which]]} {where}."
 
 

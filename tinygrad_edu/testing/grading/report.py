@@ -54,19 +54,17 @@ class Report:
         encoding = "ascii" if table.getvalue().isascii() else "utf-8-sig"
         path.write_bytes(table.getvalue().encode(encoding, "replace"))
         for student, marks in self._marks.items():
-            (pages / f"{student}.html").write_text(
-                as_html(student, self._exercises, marks), "utf-8", "replace"
-            )
+            page = as_html(student, self._exercises, marks)
+            (pages / f"{student}.html").write_text(page, "utf-8", "replace")
         return pages
 
     def __repr__(self) -> str:
         rows = [row[:-1] for row in self._rows()]
         widths = [max(map(len, column)) for column in zip(*rows)]
         lines = ["  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows]
-        skipped = (
-            f"Not graded, being no .py file, notebook or folder with just one: {', '.join(self.skipped)}"
-        )
-        return "\n".join(lines + [skipped] * bool(self.skipped))
+        if skipped := ", ".join(self.skipped):
+            lines.append(f"Not graded, being no .py file, notebook or folder with just one: {skipped}")
+        return "\n".join(lines)
 
     def _rows(self) -> list[list[str]]:
         rows = [["student", *(exercise.name for exercise in self._exercises), "total", "notes"]]
@@ -152,9 +150,8 @@ def _submissions(folder: Path) -> tuple[dict[str, Path], list[str]]:
         raise FileNotFoundError(f"{folder} holds no .py file and no notebook.")
     # Of ada.py and ada.ipynb, only the teacher can say which counts. Both are marked, under their full names.
     count = Counter(student.casefold() for student, _, _ in found)
-    return {
-        student if count[student.casefold()] == 1 else full: path for student, full, path in found
-    }, skipped
+    named = {student if count[student.casefold()] == 1 else full: path for student, full, path in found}
+    return named, skipped
 
 
 def _visible(folder: Path) -> list[Path]:

@@ -82,7 +82,6 @@ def _remembered(name: str, source: str) -> str:
 
 def _explained(error: Exception) -> str:
     if isinstance(error, SyntaxError) and error.lineno:
-        return (
-            f"{type(error).__name__}: {error.msg}\nat line {error.lineno}: {(error.text or '').strip():.200}"
-        )
+        line = (error.text or "").strip()
+        return f"{type(error).__name__}: {error.msg}\nat line {error.lineno}: {line:.200}"
     return f"{type(error).__name__}: {error!s:.200}"

@@ -41,11 +41,9 @@ class Limits(NamedTuple):
         """A helper that never returns hangs every pass, so each after the first gets a tenth as long."""
         if step == START:
             return STARTING
-        return (
-            min(self.seconds, max(self.seconds / 10, 1))
-            if self.stopped and _is_a_pass(step)
-            else self.seconds
-        )
+        if self.stopped and _is_a_pass(step):
+            return min(self.seconds, max(self.seconds / 10, 1))
+        return self.seconds
 
 
 def _is_a_pass(step: str) -> bool:

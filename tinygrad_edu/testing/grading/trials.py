@@ -64,10 +64,9 @@ def _backward(backward: Function, forward: Function | None, trial: Trial) -> lis
     except (Exception, SystemExit) as error:
         cache, failure = [], error
     inputs, upstream = copy.deepcopy((trial.inputs, trial.upstream))
+    grad = upstream[0] if len(upstream) == 1 else tuple(upstream)
     try:
-        returned = call_backward(
-            backward, upstream[0] if len(upstream) == 1 else tuple(upstream), inputs, cache
-        )
+        returned = call_backward(backward, grad, inputs, cache)
     except Exception:
         if failure is None:
             raise
