@@ -1,7 +1,5 @@
 """Finding the op at fault, once a gradient is known to be wrong."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable
 from functools import partial

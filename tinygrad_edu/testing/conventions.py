@@ -6,8 +6,6 @@
 Several outputs come as a tuple, and then `grad` is one too.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

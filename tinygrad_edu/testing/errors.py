@@ -1,7 +1,5 @@
 """What a failed check says."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any

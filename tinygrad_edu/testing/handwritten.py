@@ -1,7 +1,5 @@
 """A forward and a backward pass in plain NumPy, as a subject to check."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from contextlib import suppress

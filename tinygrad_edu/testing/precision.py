@@ -4,8 +4,6 @@ Its result need not say so, since one float64 factor makes a float64 product. Bu
 inputs a millionth apart, a smooth function in float64 lies on a straight line, and one in float32 does not.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

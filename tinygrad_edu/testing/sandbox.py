@@ -4,8 +4,6 @@ Finite differences need the same dropout mask and the same running statistics in
 they need float64. The model must come out of it as it went in.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial

@@ -1,7 +1,5 @@
 """The things that get checked, each as a function from one vector to another with a backward pass."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """`Exercise`: a function whose forward and backward pass a student is to write."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Callable, Sequence

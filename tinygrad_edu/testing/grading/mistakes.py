@@ -1,7 +1,5 @@
 """Guessing the mistake from the numbers. A guess is tried on several misses, not on one."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple

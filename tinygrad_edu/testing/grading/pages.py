@@ -1,7 +1,5 @@
 """One student's feedback, as plain text and as a page that needs no other file."""
 
-from __future__ import annotations
-
 from html import escape
 from textwrap import indent
 from typing import NamedTuple

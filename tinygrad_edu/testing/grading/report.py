@@ -1,7 +1,5 @@
 """`grade`, and the report that it gives."""
 
-from __future__ import annotations
-
 import csv
 import io
 import math

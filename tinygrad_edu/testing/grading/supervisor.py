@@ -3,8 +3,6 @@
 This guards against accidents, not against malice: the process has the teacher's rights.
 """
 
-from __future__ import annotations
-
 import json
 import os
 import pickle

@@ -1,7 +1,5 @@
 """Calling a student's functions on the inputs of an exercise, and noting what comes back."""
 
-from __future__ import annotations
-
 import copy
 import linecache
 import traceback
