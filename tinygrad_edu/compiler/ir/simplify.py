@@ -11,10 +11,11 @@ import numpy as np
 
 from ...engine import Op
 from ...engine.ops import elementwise as ew
-from ...engine.ops import indexing, reductions, shapes
+from ...engine.ops import indexing, linalg, reductions, shapes
 from .graph import PURE, Dataflow, Node, Shape, check, constant, loop
 from .shape_rules import infer
 from .slices import SliceSums
+from .sparse import Sparse
 
 
 def simplify(graph: Dataflow) -> Dataflow:
@@ -68,6 +69,7 @@ class _Rewriter:
         self._known: dict[Any, Node] = {}
         me = weakref.proxy(self)  # a cycle would keep every node alive until the collector runs
         self._slice_sums = SliceSums(lambda *args, **options: me.make(*args, **options))
+        self._sparse = Sparse(self._slice_sums.make)
 
     def leaf(self, node: Node) -> Node:
         """Equal scalars become one node, and an array of equal elements becomes a broadcast scalar."""
@@ -116,6 +118,8 @@ class _Rewriter:
             # Work on the small arrays, and broadcast the result.
             small = (arg.args[0] if arg.op is shapes.broadcast_to else arg for arg in args)
             return self.broadcast(self.make(op, *small, **node.options), node.shape)
+        if op is ew.where and (few := self._sparse.masked(node)):
+            return few
         for arg in args:
             if arg.data is not None:
                 return self._with_constants(node)
@@ -160,6 +164,8 @@ class _Rewriter:
             pieces = zip(node.args, node.options["keys"])
             terms = (self.make(indexing.scatter, part, key=key, shape=node.shape) for part, key in pieces)
             return reduce(lambda total, term: self.make(ew.add, total, term), terms)
+        if op is linalg.matmul and (rows := self._sparse.product(node)):
+            return rows
         if op is shapes.transpose:
             return self._transpose(x, tuple(node.options["axes"]))
         if op is shapes.reshape:

@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from ...engine.ops import elementwise
+from ...engine.ops import elementwise, shapes
 from ..ir.graph import Dataflow, Node, Shape, statement
 from ..ir.shape_rules import infer
 from .llvm.primitives import is_elementwise, is_reduction
@@ -55,7 +55,7 @@ def fuse(graph: Dataflow, side_by_side: bool = False) -> Fused:
     With `side_by_side`, any loop of its shape that runs in time will do. That suits the body of a scan,
     whose arrays lie alike in memory and are small, so that starting a loop is much of its cost.
     """
-    graph = _with_own_writers(graph)
+    graph = _with_own_writers(graph, keep_shapes=side_by_side)
     interpreted = sum(not node.shape for node in graph.nodes) > MOST_SCALARS
     is_long = len(graph.nodes) > LONG
     groups: list[Group] = []
@@ -97,12 +97,14 @@ def _has_room(group: Group, is_long: bool) -> bool:
     return len(group.nodes) < (3 if is_long and math.prod(group.loop or ()) < 2048 else MOST_PER_GROUP)
 
 
-def _with_own_writers(graph: Dataflow) -> Dataflow:
+def _with_own_writers(graph: Dataflow, keep_shapes: bool) -> Dataflow:
     """Add copies, so that every written port has a node of its own that is really computed."""
     nodes, writes, taken = list(graph.nodes), {}, set()
     for port, node in graph.writes.items():
         if not node.size:
             continue
+        if node.op is shapes.reshape and not (keep_shapes or port in graph.reads):
+            node = node.args[0]  # a port is in C order, so the same bytes will do
         if node.op is None or node.is_view or node in taken:
             node = infer(elementwise.astype, node, dtype=node.dtype)
             nodes.append(node)
