@@ -50,9 +50,9 @@ def _spread(y: Array, w: Array, how: Geometry, groups: int, shape: Ints) -> Arra
     axes = len(how.size)
     before, after = (tuple(n - 1 - m for n, m in zip(how.spans, side)) for side in (how.before, how.after))
     # With no stride this is a convolution too, by flipped filters. Reading windows is quicker than adding
-    # into them, unless there are many more of them or they are much deeper.
+    # into them, unless there are many more of them, they are much deeper, or there is no batch to run along.
     is_alike = math.prod(shape[1:]) <= 1.25 * math.prod(y.shape[1:]) and len(y) <= 2 * shape[0]
-    if is_alike and max(how.stride) == 1 and min(before + after) >= 0:
+    if is_alike and shape[-1] > 1 and max(how.stride) == 1 and min(before + after) >= 0:
         flipped = np.flip(w, tuple(range(2, w.ndim))).reshape(groups, len(w) // groups, w.shape[1], -1)
         filters = flipped.swapaxes(1, 2).reshape(shape[0], len(w) // groups, *how.size)
         return _slide(y, filters, how._replace(before=before, after=after), groups)
