@@ -17,7 +17,7 @@ class EarlyStopping:
     """Remembers the best epoch's weights, and puts them back on `close`. Without `patience` it is idle."""
 
     def __init__(self, model: Any, optimizer: Optimizer, patience: int | None) -> None:
-        self.weights, self.patience = _weights(model, optimizer), patience
+        self.weights, self.patience = _weights(model, optimizer) if patience else [], patience
         self.best = Snapshot()
         self.lowest, self.waited = np.inf, 0
 
