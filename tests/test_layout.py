@@ -10,7 +10,7 @@ import tinygrad_edu
 
 ROOT = Path(tinygrad_edu.__file__).parent
 PRIVATE = re.compile(r"_[a-zA-Z]\w*")
-PYTHONS_OWN = {"_replace", "_fields", "_make", "_asdict", "_getframe"}
+PYTHONS_OWN = {"_replace", "_fields", "_make", "_asdict", "_getframe", "_current_frames"}
 
 
 def defined_in(tree):

@@ -3,6 +3,7 @@
 import copy
 import gc
 import pickle
+import threading
 import tracemalloc
 import weakref
 from concurrent.futures import ThreadPoolExecutor
@@ -20,8 +21,8 @@ X = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32)
 
 
 def replays(model):
-    uses = [use for key, use in prediction._uses.items() if key[0] == id(model) and use.compiled]
-    return sum(len(use.compiled.compiled.replays) for use in uses)
+    uses = [use for key, use in prediction._uses.items() if key[0] == id(model) and use.jitted]
+    return sum(len(use.jitted.compiled.replays) for use in uses)
 
 
 def in_use(model, x=X, **options):
@@ -119,8 +120,16 @@ def test_errors_stay():
         tg.predict(model, np.array([1, 2]), batch_size=0)
 
 
+def test_nothing_is_recorded_while_another_thread_may_change_the_model():
+    model, done = Scaled(), threading.Event()
+    (other := threading.Thread(target=lambda: done.wait())).start()
+    found = replays(in_use(model))
+    done.set(), other.join()
+    assert (found, replays(in_use(model))) == (0, 1)
+
+
 def test_threads_get_their_own_answers():
-    model = Scaled()
+    model = in_use(Scaled())
 
     def run(scale):
         eager = tg.predict(model.__call__, X * scale)

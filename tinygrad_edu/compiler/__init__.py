@@ -11,7 +11,7 @@ native/run/       point the code at the data, and run it
 """
 
 from .capture.obstacles import JitError
-from .jit import jit
+from .jit import JitFunction, jit, unasked_jit
 from .sweep import Sweep
 
-__all__ = ["JitError", "Sweep", "jit"]
+__all__ = ["JitError", "JitFunction", "Sweep", "jit", "unasked_jit"]

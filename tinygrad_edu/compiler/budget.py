@@ -1,8 +1,13 @@
 """How much time a function may spend on recordings, so that `jit` never costs much more than it saves."""
 
+import sys
+import threading
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from time import perf_counter
+
+from ..engine.callers import is_library_file
 
 ALLOWANCE = 0.8  # seconds that recordings may take before anything has paid for them
 SHARE = 0.4  # of the time that a call takes eagerly, which that call earns
@@ -44,3 +49,15 @@ class Budget:
 
     def _earn(self, seconds: float) -> None:
         self._balance = min(self._balance + SHARE * seconds, max(ALLOWANCE, self._price))
+
+
+class WhenAlone(Budget):
+    """Allows no recording while another thread is in the user's code.
+
+    A recording takes back whatever has changed during it, and cannot tell which thread changed it.
+    """
+
+    def allows_recording(self) -> bool:
+        others = (top for thread, top in sys._current_frames().items() if thread != threading.get_ident())
+        frames = (frame for top in others for frame, _ in traceback.walk_stack(top))
+        return all(is_library_file(f.f_code.co_filename) for f in frames) and super().allows_recording()

@@ -9,6 +9,7 @@ from types import FunctionType, MethodType
 from typing import Any, TypeVar, overload
 
 from ..engine import thread
+from .budget import WhenAlone
 from .dispatch import Compiled
 from .native.run.program import STAGES
 from .replay import EAGER, MISS
@@ -37,6 +38,13 @@ def jit(function: Any = None, *, strict: bool = False) -> Any:
             f"jit needs a function, not a {type(function).__name__}. Write jit(f), not jit(f(x))."
         )
     return JitFunction(function, strict)
+
+
+def unasked_jit(function: Callable[..., Any]) -> JitFunction:
+    """`jit`, for code that the user did not ask to have compiled. It never warns, nor disturbs a thread."""
+    jitted = JitFunction(function, strict=False)
+    jitted.compiled.warned, jitted.compiled.budget = True, WhenAlone()
+    return jitted
 
 
 class JitFunction:

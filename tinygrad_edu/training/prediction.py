@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..compiler import jit
+from ..compiler import JitFunction, unasked_jit
 from ..engine import Value, as_value, read
 from ..engine.closures import captured
 from ..nn import Module
@@ -39,13 +39,13 @@ def predict(model: Callable[[Value], Any], x: Any, batch_size: int | None = None
         check_model(model)
         x = as_rows(x, "x")
         use = _use_of(model, x)
-    answer = use.compiled or use.counting(model, len(x))
+    answer = use.jitted or use.counting(model, len(x))
     if batch_size is None:
         result: NDArray = answer(model, x)
     else:
         result = in_batches(partial(answer, model), x, count("batch_size", batch_size))
-    if use.compiled:
-        use.compiled.compiled.release(above=MOST_IDLE_BYTES)
+    if use.jitted:
+        use.jitted.compiled.release(above=MOST_IDLE_BYTES)
     return result
 
 
@@ -60,7 +60,7 @@ class _Use:
 
     def __init__(self) -> None:
         self.rows, self.may_compile = 0, True
-        self.compiled: Any = None
+        self.jitted: JitFunction | None = None
         self.model: Any = None  # a weak reference, which removes this entry when the model goes
 
     def counting(self, model: Any, rows: int) -> Any:
@@ -68,11 +68,9 @@ class _Use:
         if self.rows >= ROWS_TO_COMPILE and self.may_compile:
             self.may_compile = False
             if not _holds_itself(model):  # compiled code holds the model's parts, which would keep it alive
-                compiled: Any = jit(_answer)
-                compiled.compiled.warned = True  # nobody asked for this, so nobody is told if it fails
-                self.compiled = compiled
+                self.jitted = unasked_jit(_answer)
         self.rows += min(rows + ROWS_IN_A_CALL, ROWS_TO_COMPILE // 2)
-        return self.compiled or _answer
+        return self.jitted or _answer
 
 
 _uses: dict[tuple[Any, ...], _Use] = {}  # oldest first. Threads share it: each step below is atomic.
