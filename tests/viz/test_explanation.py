@@ -149,3 +149,9 @@ def test_labels_stay_text(label):
     (used, *layout), (usual, *usual_layout) = commands(found), commands(tg.explain(plain.sin(), plain))
     assert used <= usual | {r"\mathit", r"\backslash", r"\sim", r"\wedge"}
     assert layout == usual_layout
+
+
+def test_the_transpose_of_a_constant_goes_by_its_label():
+    q, k = Value(np.ones((2, 3)), label="Q"), Value(np.ones((2, 3)), label="K", requires_grad=False)
+    text = str(tg.explain((q @ k.T).sum(), q))
+    assert "(∂L/∂v1) @ K =" in text and "v1 = Q @ Kᵀ" in text

@@ -63,7 +63,9 @@ class Names:
 
     def __call__(self, value: Value) -> Term:
         if value not in self._terms:
-            self._terms[value] = write.name(self._text(value))
+            text = self._text(value)
+            stem = text.removesuffix("ᵀ") or text
+            self._terms[value] = write.name(text) if stem == text else write.transposed(write.name(stem))
         return self._terms[value]
 
     def gradient(self, value: Value) -> Term:

@@ -36,6 +36,13 @@ def _equality(op: Op) -> Callable[[Any, Any], Any]:
     return lambda self, other: op(self, other) if isinstance(other, numeric) else NotImplemented
 
 
+def _named_after(x: Any, transpose: Any) -> Any:
+    """A constant has no node, so a formula can only tell from its label whose transpose it is."""
+    if getattr(x, "label", None) and not x.requires_grad:
+        transpose.label = f"{x.label}ᵀ"
+    return transpose
+
+
 class ArrayMethods(Operand):
     """Makes an operand look like a NumPy array. A subclass gives `shape`, `dtype` and `apply`."""
 
@@ -114,12 +121,12 @@ class ArrayMethods(Operand):
     @property
     def T(self) -> Any:
         """The transpose: all axes reversed."""
-        return shapes.transpose(self)
+        return _named_after(self, shapes.transpose(self))
 
     @property
     def mT(self) -> Any:
         """The transpose of each matrix in a batch: the last two axes exchanged."""
-        return shapes.swapaxes(self, -1, -2)
+        return _named_after(self, shapes.swapaxes(self, -1, -2))
 
     def reshape(self, *shape: Any, order: str = "C") -> Any:
         """The same elements in another shape, as `reshape(2, -1)` or `reshape((2, -1))`."""
