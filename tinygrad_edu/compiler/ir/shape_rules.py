@@ -38,8 +38,9 @@ def _dtype(op: Op, args: tuple[Node, ...], options: Options, ndim: int = 0) -> n
 
 @functools.lru_cache(4096)
 def _probed(op: Op, dtypes: tuple[Any, ...], options: tuple[Any, ...], ndim: int) -> np.dtype[Any]:
+    """On threes, since NumPy 2.1 skips the promotion of `x ** 1` and `x ** 2`."""
     with np.errstate(all="ignore"):
-        return np.result_type(op.forward(*(np.ones((1,) * ndim, d) for d in dtypes), **dict(options)))
+        return np.result_type(op.forward(*(np.full((1,) * ndim, 3, d) for d in dtypes), **dict(options)))
 
 
 def _elementwise(op: Op, *args: Node, **options: Any) -> Result:
