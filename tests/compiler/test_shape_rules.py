@@ -75,9 +75,9 @@ def calls_of(op):
 
 
 def example(shape, dtype):
-    """Ones, or for square matrices the identity, on which every op succeeds."""
+    """Threes, for square matrices only on the diagonal, on which every op succeeds."""
     square = len(shape) > 1 and shape[-1] == shape[-2]
-    return np.broadcast_to(np.eye(shape[-1]) if square else 1, shape).astype(dtype)
+    return np.broadcast_to(3 * np.eye(shape[-1]) if square else 3, shape).astype(dtype)
 
 
 def without_data(array):
