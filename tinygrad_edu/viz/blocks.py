@@ -82,11 +82,9 @@ def of_structure(
     links: list[tuple[str, str, bool]] = []
 
     def is_wanted(module: Any) -> bool:
-        return (
-            bool(expanded)
-            and isinstance(module, nn.Module)
-            and not expanded.isdisjoint(map(id, module.modules()))
-        )
+        if not (expanded and isinstance(module, nn.Module)):
+            return False
+        return not expanded.isdisjoint(map(id, module.modules()))
 
     def add(parent: Any, name: str, alike: list[Any], room: int, above: set[int]) -> tuple[str, str]:
         """Draw a module, or a run of them, in about `room` blocks. Give the ids of the first and the last."""
@@ -139,12 +137,8 @@ def _module_block(name: str, modules: list[Any], calls: int, output: str) -> dic
     described = ", ".join(tensors) if 0 < len(tensors) <= 2 else first.extra_repr()
     lines = [described if len(settings) == 1 else ""]
     lines.append("    ".join(filter(None, [_count(parameters) if parameters else "", output])))
-    look = {
-        **LOOKS["parameter" if parameters else "op"],
-        "penwidth": "1",
-        "style": "rounded,filled",
-        "width": "3",
-    }
+    colors = LOOKS["parameter" if parameters else "op"]
+    look = colors | {"penwidth": "1", "style": "rounded,filled", "width": "3"}
     if calls > 1 or first.children():
         look |= {**FOLDED, "style": "filled"}
     return _block(style.titled(name, first) + f" ×{calls:,}" * (calls > 1), lines, look)

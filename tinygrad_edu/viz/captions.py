@@ -39,9 +39,8 @@ class Captions:
         short = {}
         for box, value in self.results.items():
             if box.kind == "parameter" and not value.label and (calls := [*self.graph.around, *box.inside]):
-                short[value] = names(value).text.removeprefix(
-                    self.graph.module_names[id(calls[-1].module)] + "."
-                )
+                module_name = self.graph.module_names[id(calls[-1].module)]
+                short[value] = names(value).text.removeprefix(f"{module_name}.")
         self.short_names = _ShortNames(names, short)
 
     def name(self, box: Box) -> str:
@@ -72,21 +71,16 @@ class Captions:
         op, _, (_, *inputs), options, _ = node_of(node)
         if op.kind == "elementwise" and len(inputs) > 1 and node.size == 1:
             with suppress(Exception):  # a user's op may want other shapes or dtypes
-                return write.digits_for(
-                    [x.item() for x in inputs], lambda *xs: op.forward(*xs, **options), least=4
-                )
+                numbers = [x.item() for x in inputs]
+                return write.digits_for(numbers, lambda *xs: op.forward(*xs, **options), least=4)
         return 4
 
     def worked(self, box: Box) -> str:
         """How a scalar was computed, with numbers in place of the names."""
         node = box.values[0]
         inputs = [x for _, x in inputs_of(node)]
-        if (
-            not box.is_single
-            or node.op in MARKS
-            or len(inputs) > 6
-            or any(x.size != 1 for x in (node, *inputs))
-        ):
+        on_few_scalars = len(inputs) <= 6 and all(x.size == 1 for x in (node, *inputs))
+        if not (box.is_single and on_few_scalars) or node.op in MARKS:
             return ""
         count = self.digits(node)
         return forward_formula(node, lambda x: write.numeral(self.graph.data(x).item(), count)).text
@@ -122,12 +116,8 @@ class Captions:
 
     def flow(self, arrow: Arrow, names: Names, grad: Array = None, contribution: Array = None) -> Flow | None:
         """The local derivative along `arrow`, if it is a single edge that a gradient takes."""
-        if (
-            arrow.carries_gradient
-            and arrow.count == 1
-            and arrow.head.is_single
-            and arrow.tail in self.results
-        ):
+        is_one_edge = arrow.count == 1 and arrow.head.is_single and arrow.tail in self.results
+        if is_one_edge and arrow.carries_gradient:
             return Step(arrow.node, grad, {arrow.index: contribution}, lambda: names).flows[0]
         return None
 

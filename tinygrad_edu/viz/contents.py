@@ -72,10 +72,8 @@ class Contents:
     def _stack(self, values: tuple[Value, ...], title: str) -> dict[str, Any]:
         members = [printable(self.names(x)) for x in values[:1000]] if values[0] in self.names.given else []
         name = write.name(span(members) or title)
-        data, grad = (
-            self._tensor(object(), name.within(write.ATOM), list(map(self.computation.data, values))),
-            None,
-        )
+        data = self._tensor(object(), name.within(write.ATOM), list(map(self.computation.data, values)))
+        grad = None
         if any(x in self.grads for x in values):
             grads = [self.grads[x] if x in self.grads else np.zeros(x.shape) for x in values]
             grad = self._tensor(object(), write.partial(self.names.loss, name), grads)
@@ -90,27 +88,22 @@ class Contents:
         elif found.factor is not None:
             slope = write.partial(name, self.names(node.inputs[index]))
             factor = self._tensor((id(node), index), slope, [found.factor])
-        made = (
-            forward_formula(node, self.names)
-            if len(inputs_of(node)) <= 4
-            else f"{node.op and node.op.name}(…)"
-        )
+        has_few_inputs = len(inputs_of(node)) <= 4
+        made = forward_formula(node, self.names) if has_few_inputs else f"{node.op and node.op.name}(…)"
+        terms = [[(j, k if math.isfinite(k) else json.dumps(k)) for j, k in row] for row in found.terms]
         return {
             "title": printable(f"{name} = {made}{role(node, index)}"),
             "result": printable(name),
             "upstream": self._grad(node),
             "factor": factor,
-            "terms": [
-                [(j, k if math.isfinite(k) else json.dumps(k)) for j, k in terms] for terms in found.terms
-            ],
+            "terms": terms,
             "steps": found.steps,
         }
 
     def _value(self, value: Value) -> int:
         data = self.computation.data(value)
-        return self._tensor(
-            id(value), self.names(value) if value in self.names else number(data.item()), [data]
-        )
+        name = self.names(value) if value in self.names else number(data.item())
+        return self._tensor(id(value), name, [data])
 
     def _grad(self, value: Value) -> int:
         return self._tensor((id(value), "grad"), self.names.gradient(value), [self.grads[value]])

@@ -74,9 +74,8 @@ def draw(
 
     computation = Computation(roots)
     modules = [(computation.module_names[key], module) for key, module in computation.modules.items()]
-    captions = Captions(
-        fold(Graph(computation), int(max_nodes), _chosen(expand, modules)), Names(computation)
-    )
+    picture = fold(Graph(computation), int(max_nodes), _chosen(expand, modules))
+    captions = Captions(picture, Names(computation))
     return Drawing(
         to_dot(captions, direction, Value.frozen_grad),
         captions.notes(),
@@ -116,17 +115,15 @@ def _draw_model(
 def _chosen(expand: Expand, modules: list[tuple[str, nn.Module]]) -> set[int]:
     """The ids of those of the named `modules` that `expand` asks for."""
     chosen: set[int] = set()
-    for wish in (
-        expand if isinstance(expand, Iterable) and not isinstance(expand, str | nn.Module) else [expand]
-    ):
+    wishes = expand if isinstance(expand, Iterable) and not isinstance(expand, str | nn.Module) else [expand]
+    for wish in wishes:
         found = {id(module) for name, module in modules if module is wish or name == wish}
         if not found:
             names = list(dict.fromkeys(name for name, _ in modules if name))
             near = get_close_matches(str(wish), names, 5) or names[:5]
             shown = f"this {type(wish).__name__}" if isinstance(wish, nn.Module) else repr(wish)
-            hint = (
-                f"Its modules include {', '.join(map(repr, near))}." if near else "Raise max_nodes instead."
-            )
+            examples = ", ".join(map(repr, near))
+            hint = f"Its modules include {examples}." if near else "Raise max_nodes instead."
             raise ValueError(f"Cannot expand {shown}: the drawing has no such module. {hint}")
         chosen |= found
     return chosen

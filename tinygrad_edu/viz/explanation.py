@@ -194,11 +194,9 @@ def _tensor_contribution(chain: Chain, factor: Factor) -> Term:
     if factor.formula.local and upper is not chain.loss:
         term = write.times(chain.partial(chain.loss, upper), term)
     # What was broadcast in the forward pass is summed in the backward pass.
-    if factor.formula.shape != lower.shape and np.prod(factor.formula.shape) > lower.size:
-        extra = len(factor.formula.shape) - lower.ndim
-        axes = tuple(
-            i for i, n in enumerate(factor.formula.shape) if i < extra or n != lower.shape[i - extra]
-        )
+    if (shape := factor.formula.shape) != lower.shape and np.prod(shape) > lower.size:
+        extra = len(shape) - lower.ndim
+        axes = tuple(i for i, n in enumerate(shape) if i < extra or n != lower.shape[i - extra])
         term = write.call("sum", term, *[write.setting("axis", axes)] * bool(lower.ndim))
     return term
 

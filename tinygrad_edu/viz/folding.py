@@ -66,15 +66,9 @@ def _levels(graph: Graph, expanded: set[int]) -> Iterator[list[Unit]]:
                 open_calls.update(map(id, path[: depth + 1]))
 
     for height in range(max(heights.values(), default=0) + 1):
+        folded = {key for key in calls if heights[key] <= height} - open_calls
         depths = {
-            key: next(
-                (
-                    i
-                    for i, call in enumerate(path)
-                    if heights[id(call)] <= height and id(call) not in open_calls
-                ),
-                None,
-            )
+            key: next((i for i, call in enumerate(path) if id(call) in folded), None)
             for key, path in graph.paths.items()
         }
         units: list[Unit] = []
@@ -106,9 +100,8 @@ def _kinds(units: list[Unit], *, by_class: bool = False, shapes: bool = True) ->
 
 def _loop_groupings(units: list[Unit], max_nodes: int) -> Iterator[list[list[int]]]:
     """Ways to put units in boxes, the gentlest first: each alone, then with loops rolled up."""
-    if len(units) <= max_nodes and not _stays_rolled(
-        [unit.values[0] for unit in units if not unit.call], max_nodes
-    ):
+    loose_ops = [unit.values[0] for unit in units if not unit.call]
+    if len(units) <= max_nodes and not _stays_rolled(loose_ops, max_nodes):
         yield [[i] for i in range(len(units))]
     kinds = _kinds(units)
     if len(set(kinds)) <= max_nodes:
@@ -166,6 +159,5 @@ def _stretches(graph: Graph, max_nodes: int) -> Picture:
     *ops, output = graph.ops
     count = min(len(ops), max_nodes - 4, 6)  # the output and three kinds of leaf take four boxes
     parts = [ops[len(ops) * i // count : len(ops) * (i + 1) // count] for i in range(count)]
-    return Picture(
-        graph, [Box("stretch" if part[1:] else "op", part) for part in [*parts, [output]]], squeeze=3
-    )
+    boxes = [Box("stretch" if part[1:] else "op", part) for part in [*parts, [output]]]
+    return Picture(graph, boxes, squeeze=3)

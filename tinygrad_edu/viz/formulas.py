@@ -18,9 +18,8 @@ from .computation import inputs_of, is_number
 from .notation import Term
 from .symbols import Symbol, as_symbol, spell, spell_as_typed
 
-LONGEST_INSIDE = (
-    20  # characters beside the names, up to which one of nn's own ops is written as what it computes
-)
+# Up to so many characters beside the names, one of nn's own ops is written as what it computes.
+LONGEST_INSIDE = 20
 Namer = Callable[[Value], Term]
 
 
@@ -101,11 +100,8 @@ def forward_formula(node: Value, name: Namer, tidy: bool = False) -> Term:
     terms = [x.term for x in inputs]
     if op in MARKS:
         return textbook.forward(op, terms)
-    if (
-        op.composite
-        and len(set(terms)) == len(terms) > 1
-        and op.forward.__module__.startswith("tinygrad_edu.nn")
-    ):
+    on_distinct_inputs = len(set(terms)) == len(terms) > 1
+    if op.composite and on_distinct_inputs and op.forward.__module__.startswith("tinygrad_edu.nn"):
         with suppress(Exception), np.errstate(all="ignore"):  # it needs real arrays
             inside: Term = op.forward(*inputs, **options).term
             if len(inside.text) - sum(len(term.text) for term in terms) <= LONGEST_INSIDE:

@@ -20,9 +20,7 @@ from .captions import Captions, span
 from .style import counted, printable
 
 Frame = dict[str, Any]
-MOST_RECEIVERS = (
-    3  # in one step, so that they and their words fit a small screen; further ones take more steps
-)
+MOST_RECEIVERS = 3  # in one step, so that they and their words fit a small screen; the rest take more steps
 MOST_LETTERS = 420  # in the last step's list of gradients
 
 
@@ -67,9 +65,7 @@ class _Backward:
     def __init__(self, captions: Captions) -> None:
         self.captions, self.picture, self.graph = captions, captions.picture, captions.graph
         self.backward = self.graph.computation.backward
-        self.sent: dict[Arrow, list[Array]] = defaultdict(
-            list
-        )  # along each edge that it stands for, in order
+        self.sent: dict[Arrow, list[Array]] = defaultdict(list)  # along each edge it stands for, in order
         for node in self.graph.ops:
             for index, part in self.backward.parts[node].items():
                 if arrow := self.picture.arrow(node, index):
@@ -88,16 +84,12 @@ class _Backward:
         if box not in self.captions.results:
             return []
         value, backward = box.shown[0], self.backward
-        return [backward.seeds[value] for _ in range(value in backward.seeds)] + [
-            backward.parts[node][index]
-            for node, index in self.graph.computation.uses[value]
-            if index in backward.parts[node]
-            and (
-                node not in self.picture.box_of
-                or (arrow := self.picture.arrow(node, index)) is None
-                or arrow.loops_back
-            )
-        ]
+        parts = [backward.seeds[value]] if value in backward.seeds else []
+        for node, index in self.graph.computation.uses[value]:
+            arrow = self.picture.arrow(node, index) if node in self.picture.box_of else None
+            if index in backward.parts[node] and (arrow is None or arrow.loops_back):
+                parts.append(backward.parts[node][index])
+        return parts
 
     def _grads(self, values: list[Value]) -> list[Array]:
         return [self.backward.grads[x] for x in values if x in self.backward.grads]
@@ -220,9 +212,8 @@ class _Backward:
             numbers = [part.item() for part in parts]
             count = write.digits_for(numbers, lambda *terms: sum(terms), least=4)
             terms = " + ".join(style.number(x, count) for x in numbers).replace("+ −", "− ")
-            total = (
-                f"{self.captions.names.gradient(box.shown[0])} = {terms} = {_amount(self._grads(box.shown))}"
-            )
+            symbol = self.captions.names.gradient(box.shown[0])
+            total = f"{symbol} = {terms} = {_amount(self._grads(box.shown))}"
         return f". All {expected} have arrived: {total}."
 
     def _so_far(self, box: Box) -> dict[str, str] | None:

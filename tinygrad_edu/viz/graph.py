@@ -132,10 +132,8 @@ def _node(captions: Captions, box: Box, grads: list[Array], largest: float) -> d
         look = {**look, **FOLDED, "style": look["style"].removeprefix("rounded,")}
     look = {**look, **(_OUTPUT if is_output else {}), "tooltip": box.kind}
     if box.kind == "constant" and box.is_single and box.values[0] not in captions.names:
-        return {
-            "label": f"<{text(f' {style.summary(data, digits)} ')}>",
-            **look,
-        }  # a bare number needs no name
+        bare_number = text(f" {style.summary(data, digits)} ")  # it needs no name
+        return {"label": f"<{bare_number}>", **look}
 
     def row(key: str, content: str, fill: str) -> str:
         # Graphviz only writes a cell's id, by which the stepper finds it, if the cell has a tooltip.
@@ -162,9 +160,8 @@ def _numbers(
     fill, ink = colors(style.condensed(arrays))
     words = text(f" {style.summary(arrays, digits)} ", color=ink)
     if is_tensor:
-        return table(
-            [cell(grids.heat_map(arrays[0])), cell(words, bgcolor=fill)], cellpadding=0, cellspacing=1
-        ), "transparent"
+        rows = [cell(grids.heat_map(arrays[0])), cell(words, bgcolor=fill)]
+        return table(rows, cellpadding=0, cellspacing=1), "transparent"
     return words, fill
 
 

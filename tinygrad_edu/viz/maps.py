@@ -60,9 +60,8 @@ def attention_map(
         image = panel.imshow(head, cmap="Oranges", vmin=0, vmax=heads.max() or 1, interpolation="nearest")
         is_left, is_low = i % across == 0, i + across >= len(heads)
         panel.set_yticks(*_ticks(queries, head.shape[0], is_left), parse_math=False)
-        panel.set_xticks(
-            *_ticks(keys, head.shape[1], is_low), parse_math=False, rotation=90 * (keys is not None)
-        )
+        rotation = 0 if keys is None else 90
+        panel.set_xticks(*_ticks(keys, head.shape[1], is_low), parse_math=False, rotation=rotation)
         panel.set(xlabel="key" * is_low, ylabel="query" * is_left, title=f"head {i}" * (len(heads) > 1))
         for (row, column), x in np.ndenumerate(head) if max(head.shape) <= 7 and len(heads) == 1 else ():
             ink = "white" if x > 0.6 * heads.max() else INK
@@ -80,12 +79,8 @@ def _panels(ax: Axes, count: int, across: int, gap: float) -> list[Axes]:
     """`ax`, shared out in rows. `gap` is the part of each place that stays free."""
     down = math.ceil(count / across)
     ax.set_axis_off()
-    return [
-        ax.inset_axes(
-            (i % across / across, 1 - (i // across + 1) / down, (1 - gap / 2) / across, (1 - gap) / down)
-        )
-        for i in range(count)
-    ]
+    corners = [(i % across / across, 1 - (i // across + 1) / down) for i in range(count)]
+    return [ax.inset_axes((x, y, (1 - gap / 2) / across, (1 - gap) / down)) for x, y in corners]
 
 
 def feature_maps(
@@ -111,17 +106,14 @@ def feature_maps(
     count, largest = min(len(maps), MOST_MAPS), np.max(np.abs(maps), where=np.isfinite(maps), initial=0) or 1
     side = math.ceil(math.sqrt(count))
     across = min(range(side, side + 3), key=lambda n: -count % n)  # with the fewest empty places
-    ax = axes_for(
-        ax, (1 + 1.2 * min(across, 7), 0.6 + 1.2 * min(across, 7) * math.ceil(count / across) / across)
-    )
+    width = 1.2 * min(across, 7)
+    ax = axes_for(ax, (1 + width, 0.6 + width * math.ceil(count / across) / across))
     for panel, channel in zip(_panels(ax, count, across, gap=0.06), maps):
         panel.imshow(channel, cmap=diverging(), vmin=-largest, vmax=largest, interpolation="nearest")
         panel.set(xticks=[], yticks=[])
     shown = f"{count} of " * (count < len(maps))
-    ax.set_title(
-        f"{titled(named.get(id(module), ''), module)}: {shown}{len(maps)} channels, up to ±{largest:.2g}",
-        parse_math=False,
-    )
+    name = titled(named.get(id(module), ""), module)
+    ax.set_title(f"{name}: {shown}{len(maps)} channels, up to ±{largest:.2g}", parse_math=False)
     return ax
 
 
@@ -159,11 +151,8 @@ def saliency(
     ax.imshow(picture.mean(0), cmap="gray", alpha=0.6, interpolation="nearest")
     glow = LinearSegmentedColormap.from_list("glow", ["#ffb00000", "#ff8a0090", "#c4001af0"])
     ax.figure.colorbar(ax.imshow(strength, cmap=glow, vmin=0, interpolation="nearest"), ax=ax, shrink=0.8)
-    ax.set(
-        title=f"|∂score/∂pixel| for class {target}" if scores.size > 1 else "|∂score/∂pixel|",
-        xticks=[],
-        yticks=[],
-    )
+    which = f" for class {target}" if scores.size > 1 else ""
+    ax.set(title=f"|∂score/∂pixel|{which}", xticks=[], yticks=[])
     return ax
 
 

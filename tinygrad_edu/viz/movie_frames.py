@@ -94,9 +94,8 @@ def _of_activations(arrays: list[Array]) -> dict[str, Array]:
     if not x.size or not np.isfinite(x).all():
         return {"mean": np.nan, "spread": np.nan, "range": [np.nan] * 2, "histogram": np.zeros(BINS)}
     low, high = x.min(), x.max()
-    counts = np.bincount(
-        ((x - low) * (BINS / (high - low or 1))).astype(int).clip(0, BINS - 1), minlength=BINS
-    )
+    bins = ((x - low) * (BINS / (high - low or 1))).astype(int).clip(0, BINS - 1)
+    counts = np.bincount(bins, minlength=BINS)
     return {"mean": x.mean(), "spread": x.std(), "range": [low, high], "histogram": counts / counts.max()}
 
 
@@ -104,18 +103,14 @@ def _of_parameters(
     parameters: list[Value], before: dict[Value, Array], now: dict[Value, Array]
 ) -> dict[str, Array]:
     grads = [grad for p in parameters if (grad := p.frozen_grad()) is not None]
-    changes = [now[p] - before[p] for p in parameters if p in before]
-    return {
-        "gradient": _rms(grads),
-        "ratio": _rms(changes) / _rms([before[p] for p in parameters if p in before]),
-    }
+    old = {p: before[p] for p in parameters if p in before}
+    return {"gradient": _rms(grads), "ratio": _rms([now[p] - old[p] for p in old]) / _rms([*old.values()])}
 
 
 def _rms(arrays: list[Array]) -> Array:
     """The root of the mean square of all the elements."""
-    return np.sqrt(
-        np.float64(sum(np.square(x, dtype=float).sum() for x in arrays)) / sum(x.size for x in arrays)
-    )
+    squares = np.float64(sum(np.square(x, dtype=float).sum() for x in arrays))
+    return np.sqrt(squares / sum(x.size for x in arrays))
 
 
 def error_of(output: Array, y: Array) -> dict[str, float]:

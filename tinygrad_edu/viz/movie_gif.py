@@ -42,9 +42,8 @@ def animation(runs: list[Run]) -> bytes:
         figure.set_layout_engine("none")  # nothing is to move from now on
         pictures.append(np.array(figure.canvas.buffer_rgba())[..., :3])  # type: ignore[attr-defined]
     # With one palette for all, what stays the same is stored once.
-    palette = Image.fromarray(np.vstack(pictures[:: -(len(pictures) // 4 or 1)])).quantize(
-        96, Image.Quantize.FASTOCTREE
-    )
+    sample = Image.fromarray(np.vstack(pictures[:: -(len(pictures) // 4 or 1)]))
+    palette = sample.quantize(96, Image.Quantize.FASTOCTREE)
     first, *rest = (Image.fromarray(x).quantize(palette=palette, dither=Image.Dither.NONE) for x in pictures)
     pauses = [min(1000 * SECONDS // len(times), 500)] * len(rest) + [2000]
     first.save(file := io.BytesIO(), "gif", save_all=True, append_images=rest, duration=pauses, loop=0)
@@ -76,9 +75,8 @@ def _figure(runs: list[Run]) -> tuple[Figure, Show]:
             ax.sharey(other)
     shows = [(run, panel(ax, run)) for run, axes in zip(runs, grid) for panel, ax in zip(panels, axes)]
     for run, axes in zip(runs, grid):
-        axes[0].set_title(
-            "\n".join(filter(None, [run["name"], axes[0].get_title()])), size=11, parse_math=False
-        )
+        title = "\n".join(filter(None, [run["name"], axes[0].get_title()]))
+        axes[0].set_title(title, size=11, parse_math=False)
 
     def show(time: int) -> None:
         for run, show_frame in shows:
@@ -119,12 +117,8 @@ def _chart(name: str, ax: Axes, run: Run) -> Show:
 def _scene(ax: Axes, run: Run) -> Show:
     scene = run["scene"]
     points, targets, output = scene["points"], scene["targets"], scene["output"]
-    dots: dict[str, Any] = {
-        "s": 12,
-        "ec": INK if scene["kind"] == "surface" else "white",
-        "lw": 0.4,
-        "zorder": 3,
-    }
+    outline = INK if scene["kind"] == "surface" else "white"
+    dots: dict[str, Any] = {"s": 12, "ec": outline, "lw": 0.4, "zorder": 3}
     ax.set_title(scene["caption"], size=9, color=GREY)
     if scene["kind"] == "curves":
         left, right = scene["limits"][0]
@@ -145,9 +139,8 @@ def _scene(ax: Axes, run: Run) -> Show:
     is_classes = scene["kind"] == "classes"
     colors = _rgb(targets.astype(int)) if is_classes else diverging()(targets / 2 + 0.5)
     ax.scatter(*points.T, color=colors, **dots)
-    image = ax.imshow(
-        np.ones((1, 1, 3)), extent=tuple(np.ravel(scene["limits"])), origin="lower", aspect="auto"
-    )
+    extent = tuple(np.ravel(scene["limits"]))
+    image = ax.imshow(np.ones((1, 1, 3)), extent=extent, origin="lower", aspect="auto")
     ax.set(xticks=[], yticks=[])
     return lambda frame: image.set_data(
         _regions(output[frame]) if is_classes else diverging()(_finer(output[frame])[0] * 0.4 + 0.5)
@@ -181,12 +174,10 @@ def _network(ax: Axes, run: Run) -> Show:
     from matplotlib.collections import LineCollection
 
     columns = run["scene"]["columns"]
-    tallest = max(4, *(column["tiles"].shape[1] for column in columns))
+    heights = [column["tiles"].shape[1] for column in columns]
+    tallest = max(4, *heights)
     across = max(1.6, tallest * 0.95 / (len(columns) - 1))
-    places = [
-        [(i * across, (n - 1) / 2 - row) for row in range(n)]
-        for i, n in enumerate(c["tiles"].shape[1] for c in columns)
-    ]
+    places = [[(i * across, (n - 1) / 2 - row) for row in range(n)] for i, n in enumerate(heights)]
     updates: list[Show] = []
     for i, column in enumerate(columns):
         for row, (x, y) in enumerate(places[i]):
@@ -198,9 +189,8 @@ def _network(ax: Axes, run: Run) -> Show:
             weights = np.nan_to_num(column["weights"][..., :-1].reshape(len(column["weights"]), -1))
             lines = ax.add_collection(LineCollection(ends, zorder=0))
             updates.append(partial(_weigh, lines, weights / (np.abs(weights).max() or 1)))
-    ax.set(
-        xlim=(-0.5, across * (len(columns) - 1) + 0.5), ylim=(-tallest / 2 - 0.1, tallest / 2), aspect="equal"
-    )
+    width = across * (len(columns) - 1)
+    ax.set(xlim=(-0.5, width + 0.5), ylim=(-tallest / 2 - 0.1, tallest / 2), aspect="equal")
     ax.set_axis_off()
 
     def show(frame: int) -> None:
@@ -215,16 +205,11 @@ def _weigh(lines: Any, weights: Array, frame: int) -> None:
 
 
 def _tile(ax: Axes, x: float, y: float, maps: Array) -> Show:
-    ax.plot(
-        x + np.array([-0.4, 0.4, 0.4, -0.4, -0.4]),
-        y + np.array([-0.4, -0.4, 0.4, 0.4, -0.4]),
-        color=INK,
-        lw=0.8,
-    )
+    left, right, low, high = extent = (x - 0.4, x + 0.4, y - 0.4, y + 0.4)
+    ax.plot([left, right, right, left, left], [low, low, high, high, low], color=INK, lw=0.8)
     if maps.ndim == 2:
-        (line,) = ax.plot(np.linspace(x - 0.4, x + 0.4, maps.shape[1]), maps[0], color=COLORS[0])
+        (line,) = ax.plot(np.linspace(left, right, maps.shape[1]), maps[0], color=COLORS[0])
         return lambda frame: line.set_ydata(y + 0.35 * maps[frame])
-    extent = (x - 0.4, x + 0.4, y - 0.4, y + 0.4)
     image = ax.imshow(
         maps[0], diverging(), vmin=-1, vmax=1, extent=extent, origin="lower", interpolation="bilinear"
     )

@@ -103,9 +103,8 @@ def _add_neuron(
         label = text(digits, size=10 if len(digits) <= 6 else 8)
         fill = style.tint(_hue(activation), 0.6 * _share(activation, style.peak([column.activations])))
     circle = {"shape": "circle", "fixedsize": "shape", "width": f"{DIAMETER / 72:.3f}", "style": "filled"}
-    _pin(
-        dot, name, place, label, **circle, fillcolor=fill, color=INK, id=name, tooltip=f"{role} {neuron + 1}"
-    )
+    tooltip = f"{role} {neuron + 1}"
+    _pin(dot, name, place, label, **circle, fillcolor=fill, color=INK, id=name, tooltip=tooltip)
 
 
 def _add_synapses(
@@ -130,12 +129,8 @@ def _add_synapses(
         )
         if numbered:  # off centre, because that is where synapses cross
             label = table([cell(text(number(weight, 2), size=10))], bgcolor=PAPER)
-            _pin(
-                dot,
-                f"w{i}_{b}_{a}",
-                left[a] + (right[b] - left[a]) * (0.3 if len(left) >= len(right) else 0.7),
-                label,
-            )
+            along = 0.3 if len(left) >= len(right) else 0.7
+            _pin(dot, f"w{i}_{b}_{a}", left[a] + (right[b] - left[a]) * along, label)
 
 
 def _hue(x: float) -> str:
@@ -148,15 +143,8 @@ def _share(x: float, largest: float) -> float:
 
 def _key(largest: float, has_activations: bool) -> list[str]:
     def line(color: str) -> str:
-        return cell(
-            table(
-                [cell("", bgcolor=color, width=22, height=3)],
-                cellpadding=0,
-                fixedsize="true",
-                width=22,
-                height=3,
-            )
-        )
+        size = {"width": 22, "height": 3}
+        return cell(table([cell("", bgcolor=color, **size)], cellpadding=0, fixedsize="true", **size))
 
     def words(content: str) -> str:
         return cell(text(content, color=GREY, size=9))

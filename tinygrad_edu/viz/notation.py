@@ -40,9 +40,7 @@ class Term:
     transposes: Term | None = field(default=None, compare=False)
     opposite: Term | None = field(default=None, compare=False)  # of a condition
     exponential: Term | None = field(default=None, compare=False)  # of a logarithm
-    is_target: bool = field(
-        default=False, compare=False
-    )  # it holds each class's share, as a one-hot row does
+    is_target: bool = field(default=False, compare=False)  # it holds each class's share, as one-hot rows do
 
     def __str__(self) -> str:
         return self.text
@@ -185,12 +183,8 @@ def raised(base: Term, exponent: Term) -> Term:
 def fraction(top: Term, bottom: Term) -> Term:
     """top/bottom, untidied."""
     latex = rf"\frac{{{top.latex}}}{{{bottom.latex}}}"
-    return Term(
-        f"{top.within(POWER if top.stacked else PRODUCT)}/{bottom.within(POWER)}",
-        latex,
-        PRODUCT,
-        stacked=True,
-    )
+    text = f"{top.within(POWER if top.stacked else PRODUCT)}/{bottom.within(POWER)}"
+    return Term(text, latex, PRODUCT, stacked=True)
 
 
 def minus(term: Term) -> Term:

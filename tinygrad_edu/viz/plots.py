@@ -63,11 +63,8 @@ def decision_boundary(
         _shade_regions(ax, across, up, np.searchsorted(known, regions))
         places = np.searchsorted(known, kinds)
     for kind, i in zip(kinds, places):
-        (x1, x2), color, marker = (
-            points[labels == kind].T,
-            COLORS[i % len(COLORS)],
-            _MARKERS[i % len(_MARKERS)],
-        )
+        x1, x2 = points[labels == kind].T
+        color, marker = COLORS[i % len(COLORS)], _MARKERS[i % len(_MARKERS)]
         ax.scatter(x1, x2, 26, color, marker=marker, ec="white", lw=0.5, label=f"{kind:g}", zorder=3)
     ax.set(xlabel="$x_1$", ylabel="$x_2$")
     ax.legend(title="class", loc="best", fontsize="small", handletextpad=0.2)

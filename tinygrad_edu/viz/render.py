@@ -38,9 +38,8 @@ def render(source: str, format: str) -> bytes:
     if source.count(" -> ") <= MOST_EDGES_IN_PROCESS:
         return _render_here(source, format)
     # On a large graph Graphviz may take long, deaf to Ctrl-C, or abort, and take the user's work with it.
-    child = subprocess.run(
-        [sys.executable, "-P", __file__, format], input=source.encode(), capture_output=True
-    )
+    command = [sys.executable, "-P", __file__, format]
+    child = subprocess.run(command, input=source.encode(), capture_output=True)
     if child.returncode:
         raise RuntimeError(
             "Graphviz could not lay this drawing out. Try a smaller max_nodes, or the other direction. "

@@ -56,9 +56,8 @@ class Flow:
         if self.local is not None:
             sides = " = ".join(dict.fromkeys([self.formula, digits(self.local)]))
             product = f"{quantity(self.step.grad)} · {numeral(self.local).within(MATMUL)}"
-            if np.isfinite(self.contribution).all() and not np.isfinite(
-                float(np.sum(self.step.grad)) * self.local
-            ):
+            as_written = float(np.sum(self.step.grad)) * self.local
+            if np.isfinite(self.contribution).all() and not np.isfinite(as_written):
                 return f"{slope} = {sides}, but {product} is never computed: {receiver} receives {received}"
             return f"{slope} = {sides}, so {receiver} receives {product} = {received}"
         if self.derivative.local:

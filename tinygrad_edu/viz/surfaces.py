@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Array, Value, no_grad, setting
+from ..engine import Array, Value, as_value, no_grad, setting
+from ..nn.roles import one_number
 from .plots import COLORS, as_numbers, axes_for
 from .style import INK
 
@@ -46,12 +47,7 @@ def loss_surface(
 
     @no_grad()
     def height(point: Array) -> float:
-        result = np.asarray(loss(Value(point)))
-        if result.size != 1:
-            raise ValueError(
-                f"The loss must be one number, but has shape {result.shape}. End it with .mean()."
-            )
-        return float(result.item())
+        return float(one_number(as_value(loss(Value(point)))).item())
 
     with np.errstate(all="ignore"):
         first = height(start)
@@ -68,9 +64,7 @@ def loss_surface(
     _contours(ax, across, up, heights)
     for i, (name, path) in enumerate(paths.items()):
         label = f"{name}: {ends[name]:.3g}".replace("$", r"\$")
-        if (
-            not ends[name] <= first
-        ):  # follow it only until it leaves the picture, which it would scribble over
+        if not ends[name] <= first:  # follow it only until it leaves the picture, or it scribbles over it
             is_out = ((path < np.min(limits, axis=1)) | (path > np.max(limits, axis=1))).any(axis=1)
             path, label = path[: np.argmax([*is_out, True]) + 1], f"{label} (diverges)"
         ax.plot(*path.T, ".-", color=COLORS[i % len(COLORS)], lw=1.4, ms=3, label=f" {label}")
@@ -91,9 +85,8 @@ def _round(paths: list[Array]) -> Array:
 
 def _contours(ax: Axes, across: Array, up: Array, heights: Array) -> None:
     """Levels at quantiles show the floor of a valley as well as its walls."""
-    levels = np.unique(
-        np.quantile(heights.compressed(), np.linspace(0, 1, 16) ** 2) if heights.count() else 0
-    )
+    shares = np.linspace(0, 1, 16) ** 2
+    levels = np.unique(np.quantile(heights.compressed(), shares) if heights.count() else 0)
     if len(levels) > 1:
         greys = [str(x) for x in np.linspace(1, 0.78, len(levels) - 1)]
         ax.contourf(across, up, heights, levels, colors=greys)

@@ -81,9 +81,8 @@ def _idle_guard(test: Symbol, special: Symbol, usual: Symbol) -> bool:
 
 def _known_sum(term: Term, sums: Array) -> Term | None:
     """Targets that add up to the same in every row, as one-hot rows do, are written as that number."""
-    if not all(base.is_target for part in term.terms or [term] for base, _ in part.powers) or not np.size(
-        sums
-    ):
+    bases = [base for part in term.terms or [term] for base, _ in part.powers]
+    if not (np.size(sums) and all(base.is_target for base in bases)):
         return None
     simple = Fraction(float(np.ravel(sums)[0])).limit_denominator(10**5)
     return write.number(simple) if np.allclose(sums, float(simple), rtol=1e-6, atol=0) else None
@@ -153,9 +152,9 @@ def spell(op: Op, inputs: Sequence[Term], options: Options, ndim: int) -> Term:
     if built_in in ("softmax", "log_softmax"):  # along the last axis, unless it says otherwise
         axis = [] if options["axis"] == (ndim - 1,) else [write.setting("axis", options["axis"])]
         chances = write.call("softmax", *inputs, *axis)
-        return replace(
-            write.call(op.name, *inputs, *axis), exponential=chances if op.name != "softmax" else None
-        )
+        if built_in == "softmax":
+            return chances
+        return replace(write.call(op.name, *inputs, *axis), exponential=chances)
     settings = [
         write.setting(key, x)
         for key, x in options.items()

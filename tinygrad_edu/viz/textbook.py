@@ -62,9 +62,8 @@ def _by_its_rules(loss: Value, operands: list[Symbol], axis: int) -> list[Term]:
             symbols[value] = op(*inputs[value], **options)
         for value in ops:
             wanted = {x for x in value.inputs if x.requires_grad}
-            for x, part in zip(
-                value.inputs, chain_rule(value, grads[value], wanted, (symbols[value], *inputs[value]))
-            ):
+            parts = chain_rule(value, grads[value], wanted, (symbols[value], *inputs[value]))
+            for x, part in zip(value.inputs, parts):
                 if part is not None:
                     grads[x] = grads[x] + part if x in grads else part
     except TypeError:  # an array that has no name here took part, as the mask of ignored labels does

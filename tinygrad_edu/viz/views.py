@@ -74,10 +74,8 @@ class _Book:
             self._folds.append((boxes[box.id], insides))
             for inside in insides:
                 if inside.rank <= 2 * MOST_INSIDES:
-                    heapq.heappush(
-                        self._waiting,
-                        (rank + inside.rank, next(self._order), inside, (len(self.views), box.id)),
-                    )
+                    fold_at = len(self.views), box.id
+                    heapq.heappush(self._waiting, (rank + inside.rank, next(self._order), inside, fold_at))
         view = {"title": printable(title), "svg": _svg(source), "frames": frames(captions), "boxes": boxes}
         self.views.append({**view, "fold": within})
 
@@ -87,9 +85,8 @@ class _Book:
             rank, _, inside, within = heapq.heappop(self._waiting)
             if inside.view is None:  # every box of a loop leads to the same turns
                 inside.view = len(self.views)
-                captions = Captions(
-                    fold(Graph(self.computation, inside.ops), INSIDE_NODES, set()), self.names
-                )
+                picture = fold(Graph(self.computation, inside.ops), INSIDE_NODES, set())
+                captions = Captions(picture, self.names)
                 source = to_dot(captions, None, self.computation.backward.grads.get, footer=False).source
                 self.add(inside.title, source, captions, within, rank + 1)
                 room -= len(self.views[-1]["svg"])
@@ -113,14 +110,10 @@ def _insides(captions: Captions) -> dict[Box, list[Inside]]:
         for box in loop:
             own, total = repeats[box], len(repeats[box])
             if box.calls:
-                titles = [
-                    captions.call_title(call) + f", call {i + 1:,} of {total:,}" * (total > 1)
-                    for i, call in enumerate(box.calls)
-                ]
+                names, numbering = [captions.call_title(call) for call in box.calls], ", call {:,} of {:,}"
             else:
-                titles = [
-                    f"{captions.group_title(box)}" + f", number {i + 1:,}" * (total > 1) for i in range(total)
-                ]
+                names, numbering = [captions.group_title(box)] * total, ", number {:,}"
+            titles = [name + numbering.format(i + 1, total) * (total > 1) for i, name in enumerate(names)]
             singly = [Inside(title, ops, _rank(i, total)) for i, (title, ops) in enumerate(zip(titles, own))]
             found[box] = singly + whole_turns * (len(loop) > 1) if box.calls else whole_turns or singly
     return found
