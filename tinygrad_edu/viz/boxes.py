@@ -1,7 +1,5 @@
 """A computation graph as boxes and arrows. A box holds one Value, or many where the graph is folded."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from itertools import takewhile

@@ -1,7 +1,5 @@
 """The words in a picture of a graph: what each box is called and what it says."""
 
-from __future__ import annotations
-
 from collections import Counter
 from contextlib import suppress
 from itertools import takewhile

@@ -1,7 +1,5 @@
 """What the stepper's inspector shows of each box: values and gradients in full, and the sums behind them."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections import defaultdict

@@ -1,7 +1,5 @@
 """`draw`: the one way in, for a Value's graph and for a model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from difflib import get_close_matches

@@ -3,8 +3,6 @@
 A frame holds its words and what it changes. The page replays the changes up to the frame on show.
 """
 
-from __future__ import annotations
-
 from bisect import bisect
 from collections import Counter, defaultdict
 from itertools import accumulate

@@ -1,7 +1,5 @@
 """Measuring a model for one frame of a movie, in a way that leaves no trace in it."""
 
-from __future__ import annotations
-
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

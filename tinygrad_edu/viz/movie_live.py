@@ -1,7 +1,5 @@
 """Showing a movie in a notebook while it is being made."""
 
-from __future__ import annotations
-
 import sys
 import time
 from typing import Any

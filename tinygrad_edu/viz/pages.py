@@ -1,7 +1,5 @@
 """One HTML file that needs no network, put together from the parts in page/."""
 
-from __future__ import annotations
-
 import base64
 import html
 import json

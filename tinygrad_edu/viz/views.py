@@ -1,7 +1,5 @@
 """The stepper's views: the whole graph, and as many insides of its folds as a page has room for."""
 
-from __future__ import annotations
-
 import heapq
 import re
 from dataclasses import dataclass
