@@ -1,5 +1,6 @@
 """Small training runs that the tests share, also with the processes that they start."""
 
+import signal
 import sys
 from pathlib import Path
 
@@ -71,6 +72,7 @@ def scheduled_run(epochs, save, compile, resume=None):
 
 
 def run_until_interrupted(save, compile):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
     model, optimizer = network()
     model.eval()
     fit(model, optimizer, epochs=2, compile=compile)
