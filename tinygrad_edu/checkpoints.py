@@ -95,11 +95,8 @@ def load_metadata(path: FilePath) -> Any:
 
 def _check_arguments(function: str, path: Any, model: Any, optimizer: Any) -> None:
     peek(f"tg.{function}")
-    if not (
-        isinstance(path, str | os.PathLike)
-        and isinstance(model, Module)
-        and isinstance(optimizer, Optimizer | None)
-    ):
+    is_path = isinstance(path, str | os.PathLike)
+    if not (is_path and isinstance(model, Module) and isinstance(optimizer, Optimizer | None)):
         given = ", ".join(type(x).__name__ for x in (path, model, optimizer) if x is not None)
         more = ", metadata={...}" if function == "save" and isinstance(optimizer, dict) else ""
         raise TypeError(

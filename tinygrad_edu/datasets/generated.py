@@ -62,14 +62,13 @@ def employees(n: int = 1000, seed: int = 0) -> tuple[DataFrame, Array]:
     salary = np.round(np.take(list(_BASE_SALARY.values()), position) * np.exp(extra_pay), -2)
     log_odds = -1.2 - (age - 42) / 14 + (day - 900) / 800 - 6 * extra_pay
     log_odds += np.take(list(_OFFICE_EFFECT.values()), office)
+    start_date = np.datetime64("2008-01-01") + day.astype("m8[D]")
     table = {
         "name": [f"Employee {number:04}" for number in range(1, n + 1)],
         "position": np.take(list(_BASE_SALARY), position),
         "office": np.take(list(_OFFICE_EFFECT), office),
         "age": age,
-        "start_date": np.strings.replace(
-            (np.datetime64("2008-01-01") + day.astype("m8[D]")).astype("U10"), "-", "/"
-        ),
+        "start_date": np.strings.replace(start_date.astype("U10"), "-", "/"),
         "salary": [f"${amount:,.0f}" for amount in salary],
     }
     return library("pandas").DataFrame(table), as_column(rng.random(n) < 1 / (1 + np.exp(-log_odds)))

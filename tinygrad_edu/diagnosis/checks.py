@@ -66,12 +66,11 @@ def _unscaled(probe: Probe) -> Iterator[Finding]:
     finite = [by_unit(x) for x in probe.inputs if np.isfinite(x).all()]
     size = max((float(np.sqrt(np.mean(x**2, axis=0)).max()) for x in finite), default=1)
     if size > LARGEST_INPUT or 0 < size < SMALLEST_INPUT:
-        yield Finding(
-            "unscaled inputs",
-            ("input",),
-            f"the largest feature is typically {size:.3g} in size, and starting weights expect about 1.",
-            "Divide pixels by 255, or subtract each feature's mean and divide by its standard deviation.",
+        evidence = (
+            f"the largest feature is typically {size:.3g} in size, and starting weights expect about 1."
         )
+        advice = "Divide pixels by 255, or subtract each feature's mean and divide by its standard deviation."
+        yield Finding("unscaled inputs", ("input",), evidence, advice)
 
 
 def _identical(probe: Probe) -> Iterator[Finding]:
@@ -87,12 +86,9 @@ def _identical(probe: Probe) -> Iterator[Finding]:
         twins = _twins(site.by_unit([x.buffer for x in sums]), grad)
         if twins >= grad.shape[1] / 2:
             seen[site.name] = f"{twins} of {grad.shape[1]}"
-    yield from _per_layer(
-        "identical neurons",
-        seen,
-        "some neurons compute and learn exactly what another does",
-        "Start from random weights. Zeros, or any one number, never break the symmetry.",
-    )
+    what = "some neurons compute and learn exactly what another does"
+    advice = "Start from random weights. Zeros, or any one number, never break the symmetry."
+    yield from _per_layer("identical neurons", seen, what, advice)
 
 
 def _twins(*tables: Array) -> int:
@@ -119,12 +115,9 @@ def _dead(probe: Probe) -> Iterator[Finding]:
         far = dead.size > 4 and not dead.all() and np.mean(sums.max(axis=0) < -4 * rms(sums[:, ~dead])) >= 0.4
         if dead.all() or beyond_chance or (far and not probe.has_learned):
             seen[site.name] = f"{dead.sum()} of {dead.size}"
-    yield from _per_layer(
-        "dead ReLUs",
-        seen,
-        "some neurons give 0 on every example, so they cannot learn",
-        "Lower the learning rate, look for large negative biases, or use nn.LeakyReLU.",
-    )
+    what = "some neurons give 0 on every example, so they cannot learn"
+    advice = "Lower the learning rate, look for large negative biases, or use nn.LeakyReLU."
+    yield from _per_layer("dead ReLUs", seen, what, advice)
 
 
 def _saturated(probe: Probe) -> Iterator[Finding]:
@@ -133,12 +126,9 @@ def _saturated(probe: Probe) -> Iterator[Finding]:
         flat = site.flat_outputs()
         if flat is not None and flat.mean() > MOST_SATURATED and site.values[0] not in probe.gates:
             seen[site.name] = f"{flat.mean():.0%}"
-    yield from _per_layer(
-        "saturation",
-        seen,
-        "most outputs lie where the activation is flat, so little gradient passes",
-        "Scale the inputs, and start from smaller weights (nn.init.xavier_uniform_).",
-    )
+    what = "most outputs lie where the activation is flat, so little gradient passes"
+    advice = "Scale the inputs, and start from smaller weights (nn.init.xavier_uniform_)."
+    yield from _per_layer("saturation", seen, what, advice)
 
 
 def _through_time(probe: Probe) -> Iterator[Finding]:
@@ -176,38 +166,28 @@ def _gradient_sizes(probe: Probe) -> Iterator[Finding]:
         change = f"from [{last}] back to [{first}] the gradient is multiplied by {ratio:.2g}."
     sizes = {name: rms(probe.gradients[p]) for name, p in probe.parameters.items() if p in probe.gradients}
     huge = [name for name, size in sizes.items() if size > LARGEST_GRADIENT]
-    if ratio > GRADIENT_RATIO or huge:
-        yield Finding(
-            "exploding gradients",
-            (first,) if ratio > GRADIENT_RATIO else tuple(huge),
-            change if ratio > GRADIENT_RATIO else f"the gradient of {huge[0]} is about {sizes[huge[0]]:.2g}.",
-            "Start from smaller weights, scale the inputs and targets, or use optim.clip_grad_norm_.",
-        )
+    advice = "Start from smaller weights, scale the inputs and targets, or use optim.clip_grad_norm_."
+    if ratio > GRADIENT_RATIO:
+        yield Finding("exploding gradients", (first,), change, advice)
+    elif huge:
+        evidence = f"the gradient of {huge[0]} is about {sizes[huge[0]]:.2g}."
+        yield Finding("exploding gradients", tuple(huge), evidence, advice)
     if ratio < 1 / GRADIENT_RATIO and not probe.has_learned:
-        yield Finding(
-            "vanishing gradients",
-            (first,),
-            change,
-            "Use fewer layers, or ReLU with nn.init.kaiming_normal_, or normalise between the layers.",
-        )
+        advice = "Use fewer layers, or ReLU with nn.init.kaiming_normal_, or normalise between the layers."
+        yield Finding("vanishing gradients", (first,), change, advice)
 
 
 def _no_gradient(probe: Probe) -> Iterator[Finding]:
     unused = [name for name, p in probe.parameters.items() if p not in probe.gradients]
     if unused or not probe.gradients:
-        yield Finding(
-            "no gradient",
-            tuple(unused),
-            f"the loss is not connected to {_listed(unused) or 'any parameter'}.",
-            "Look for a layer that forward never calls, and for .detach(), .data or no_grad() on the way.",
+        evidence = f"the loss is not connected to {_listed(unused) or 'any parameter'}."
+        advice = (
+            "Look for a layer that forward never calls, and for .detach(), .data or no_grad() on the way."
         )
+        yield Finding("no gradient", tuple(unused), evidence, advice)
     # Gradients that merely cancel, as a bias's do on balanced classes, are no fault. Nor is one dead neuron.
     silent = set(probe.gradients) - probe.signalled - probe.in_neurons
     blocked = [name for name, p in probe.parameters.items() if p in silent]
     if blocked and not probe.has_learned:
-        yield Finding(
-            "no gradient",
-            tuple(blocked),
-            f"only zeros reach {_listed(blocked)}.",
-            "Look after them for a step function, rounding, dead ReLUs or weights that are all zero.",
-        )
+        advice = "Look after them for a step function, rounding, dead ReLUs or weights that are all zero."
+        yield Finding("no gradient", tuple(blocked), f"only zeros reach {_listed(blocked)}.", advice)

@@ -51,9 +51,8 @@ def _next_count() -> Array:
 
 @np.errstate(over="ignore")
 def _bits(count: Array, shape: tuple[int, ...]) -> Array:
-    return _scrambled(
-        np.arange(math.prod(shape), dtype=np.uint64).reshape(shape) * _STRIDE + _scrambled(count)
-    )
+    positions = np.arange(math.prod(shape), dtype=np.uint64).reshape(shape)
+    return _scrambled(positions * _STRIDE + _scrambled(count))
 
 
 @np.errstate(over="ignore")

@@ -48,9 +48,8 @@ def main(arguments: list[str] | None = None) -> None:
         )
     chosen = [exercise for exercise in exercises if exercise.name in (given.only or names)]
     try:
-        report = grade(
-            chosen, given.folder, timeout=given.timeout, memory=given.memory, workers=given.workers
-        )
+        limits = {"timeout": given.timeout, "memory": given.memory, "workers": given.workers}
+        report = grade(chosen, given.folder, **limits)
         # A console that cannot show a student's name must not cost the gradebook.
         print(str(report).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
         pages = report.save(given.output)

@@ -172,11 +172,8 @@ class Picture:
         alike: dict[tuple[Kind, Hashable], list[Value]] = {}
         for leaf, uses in graph.leaves.items():
             kind, users = graph.kind(leaf), {box_of[node] for node, _ in uses}
-            if (
-                kind == "parameter"
-                and squeeze >= (2 if leaf.shape else 1)
-                and all(user.kind == "module" for user in users)
-            ):
+            within_modules = all(user.kind == "module" for user in users)
+            if kind == "parameter" and within_modules and squeeze >= (2 if leaf.shape else 1):
                 for user in users:
                     user.parameters.append(leaf)
             elif kind == "constant" and uses and all(self._hides(leaf, node) for node, _ in uses):

@@ -14,7 +14,7 @@ from ..engine import Array, Value, peek
 from ..nn import Module
 from ..nn.roles import check_model
 from . import movie_gif
-from .movie_frames import Model, error_of, layers_of, measured, run, untouched
+from .movie_frames import Model, error_of, evenly, layers_of, measured, run, untouched
 from .movie_live import LiveOutput
 from .movie_scene import Scene, Shot
 from .pages import Embedded, destination, page
@@ -79,9 +79,7 @@ class Movie:
         self._most, self._threshold = int(max_frames), threshold
         layers, self._modules = layers_of(model, self._x)
         self._layer_count = len(layers)
-        self._layers = [
-            layers[i] for i in np.unique(np.linspace(0, len(layers) - 1, MOST_LAYERS).round().astype(int))
-        ]
+        self._layers = evenly(layers, MOST_LAYERS)
         with untouched(self._modules):
             self._scene = Scene.of(model, self._x, self._y)
         self._time, self._unit, self._spacing = 0, "step", 2.0**-20
@@ -150,9 +148,8 @@ class Movie:
         """The numbers that are shown, as arrays with one row for each frame. See movie.js for their names."""
         frames, notes = self._shown(), []
         names = dict.fromkeys(name for frame in frames[1:] or frames for name in frame.losses)
-        losses = {
-            name: np.array([frame.losses.get(name, np.nan) for frame in frames], "f4") for name in names
-        }
+        series = {x: np.array([frame.losses.get(x, np.nan) for frame in frames], "f4") for x in names}
+        metrics = [name for name in names if name not in ("loss", "val_loss")] if "loss" in names else []
         figures = {name: np.array([frame.layers[name] for frame in frames]) for name in frames[0].layers}
         if self._time and not (figures["gradient"] > 0).any():
             notes.append("No gradients were found. Call frame() after backward(), and before zero_grad().")
@@ -163,12 +160,8 @@ class Movie:
             "name": printable(self.name),
             "unit": self._unit,
             "times": [frame.time for frame in frames],
-            "losses": {
-                name: x for name, x in losses.items() if name in ("loss", "val_loss") or "loss" not in names
-            },
-            "metrics": {
-                name: x for name, x in losses.items() if name not in ("loss", "val_loss") and "loss" in names
-            },
+            "losses": {name: series[name] for name in names if name not in metrics},
+            "metrics": {name: series[name] for name in metrics},
             "layers": [printable(layer.name) for layer in self._layers],
             **figures,
             "scene": self._scene and self._scene.data(shots, self._threshold, frames[-1].output),

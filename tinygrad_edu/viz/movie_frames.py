@@ -111,6 +111,11 @@ def _rms(arrays: list[Array]) -> Array:
     return np.sqrt(squares / sum(x.size for x in arrays))
 
 
+def evenly(items: list[Any], most: int) -> list[Any]:
+    """Up to `most` of `items`, at even steps from the first to the last."""
+    return [items[i] for i in np.unique(np.linspace(0, len(items) - 1, most).round().astype(int))]
+
+
 def error_of(output: Array, y: Array) -> dict[str, float]:
     """A loss for a run that reports none, under a name that says what it is."""
     if output.size == y.size:

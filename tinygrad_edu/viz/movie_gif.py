@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..engine import Array
+from .movie_frames import evenly
 from .plots import COLORS, diverging
 from .style import GREY, INK
 
@@ -32,8 +33,7 @@ def animation(runs: list[Run]) -> bytes:
     """A GIF that plays in a loop, and rests on its last picture."""
     from PIL import Image
 
-    times = sorted({time for run in runs for time in run["times"]})
-    times = [times[i] for i in np.unique(np.linspace(0, len(times) - 1, MOST_PICTURES).round().astype(int))]
+    times = evenly(sorted({time for run in runs for time in run["times"]}), MOST_PICTURES)
     figure, show = _figure(runs)
     pictures = []
     for time in times:

@@ -133,9 +133,8 @@ def _parsed(subscripts: str, arrays: list[Array]) -> tuple[list[list[Label]], li
     """The labels of each operand's axes, and of the output's."""
     left, arrow, right = subscripts.replace(" ", "").partition("->")
     texts = left.split(",")
-    if len(texts) != len(arrays) or not all(
-        re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", text) for text in (*texts, right)
-    ):
+    is_legible = all(re.fullmatch(r"[a-zA-Z]*(\.\.\.)?[a-zA-Z]*", text) for text in (*texts, right))
+    if len(texts) != len(arrays) or not is_legible:
         raise ValueError(f"einsum cannot read {subscripts!r} as the subscripts of {len(arrays)} operand(s).")
 
     def labels(text: str, unnamed: int) -> list[Label]:

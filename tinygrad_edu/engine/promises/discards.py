@@ -120,13 +120,11 @@ class Discards:
         finite = [np.isfinite(x) for x in arrays]
         clean = [np.where(ok & (source != 0), x, 0) for x, ok, source in zip(inputs, finite, sources)]
         spoiled = [(~ok).astype(used.dtype) for ok in finite]
+        clean_parts = chain_rule(value, grad, wanted, (out, *clean))
+        counts = chain_rule(value, used, wanted, (used, *spoiled))  # of the used terms that are not finite
         return [
             None if part is None else np.where(count == 0, clean_part, part)
-            for part, clean_part, count in zip(
-                parts,
-                chain_rule(value, grad, wanted, (out, *clean)),
-                chain_rule(value, used, wanted, (used, *spoiled)),
-            )
+            for part, clean_part, count in zip(parts, clean_parts, counts)
         ]
 
     def leaked(self, values: list[Any]) -> bool:
