@@ -39,7 +39,6 @@ def trimmed_and_whole(monkeypatch, run):
     whole = run()
     monkeypatch.setattr(engine.trimming, "FREE_BYTES", 0)
     monkeypatch.setattr(engine.trimming, "LONG_SUM", 0)
-    monkeypatch.setattr(engine.backward, "LONG_SUM", 0)
     return run(), whole
 
 

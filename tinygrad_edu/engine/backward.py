@@ -1,7 +1,7 @@
 """The backward walk as `tg.Value` does it: the core's, with the steps that the graph calls for."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 from . import core
@@ -10,7 +10,6 @@ from .folded import Folded, unfolded
 from .listeners import Listener, recall
 from .modes import deriving, thread
 from .ops import elementwise, reductions
-from .ops.shortcuts import LONG_SUM
 from .promises.discards import Discards, Effort
 from .promises.logits import SHORT_CUTS, with_short_cuts
 from .slices import gathering_slices
@@ -35,7 +34,8 @@ def walk(
 
 def is_followed() -> bool:
     """Whether a listener must be told of each part: just once, and on the turn of the Value that sends it."""
-    return any(type(listener).flow is not Listener.flow for listener in thread.state.listeners)
+    listeners = thread.state.listeners
+    return bool(listeners) and any(type(listener).flow is not Listener.flow for listener in listeners)
 
 
 def _walk(
@@ -50,23 +50,18 @@ def _walk(
     step: Step = _handed(saved_by) if on_values or listeners else chain_rule
     if not ops.isdisjoint(SHORT_CUTS):
         step = with_short_cuts(step, inner, seeds, saved_by)
-    if picked or any(op.kind == "selects" or isinstance(op, Folded) for op in ops):
+    if picked or [op for op in ops if op.kind == "selects" or isinstance(op, Folded)]:
         step = discards = Discards(step, gradients, saved_by, effort, picked)
         if not is_followed():
             has_short_cuts = not ops.isdisjoint(SHORT_CUTS)  # they need a turn at each slice of a sigmoid
             step = gathering_slices(step, [x for x in inner if not (has_short_cuts and x.origin)], discards)
-    is_large = max([value._data.size for value in inner], default=0) > LONG_SUM
-    if listeners or is_large:
+    if listeners:
         step = _announced(step, listeners)
-    twins = [value for value in inner if hasattr(type(value), "original")] if is_large else []
+    twins = [value for value in inner if value.is_twin]
     if twins:
         step = _forgetting(step, gradients, {twin for twin in twins if twin.original() is None})
-    if not (listeners or discards or twins):
-        return core.walk(values, gradients, step)
-    with ExitStack() as contexts:
-        for listener in listeners:
-            contexts.enter_context(listener.walking(values))
-        core.walk(values, gradients, step)
+    with _heard(listeners, values) if listeners else nullcontext():
+        core.walk(values, gradients, step, reductions.sum)
         if discards and discards.leaked(values):
             return {}
     for twin in twins:  # see trimming.py
@@ -74,6 +69,13 @@ def _walk(
             part = gradients.pop(twin)
             gradients[original] = gradients[original] + part if original in gradients else part
     return gradients
+
+
+def _heard(listeners: tuple[Any, ...], values: list[Any]) -> ExitStack:
+    contexts = ExitStack()
+    for listener in listeners:
+        contexts.enter_context(listener.walking(values))
+    return contexts
 
 
 def saved_values(value: Any) -> tuple[Any, ...]:
@@ -91,12 +93,12 @@ def _handed(saved_by: Callable[[Any], tuple[Array, ...]]) -> Step:
 
 
 def _announced(step: Step, listeners: tuple[Any, ...]) -> Step:
-    """`step`, with each part unbroadcast by a sum that does not drift, and told to the listeners."""
+    """`step`, with each part brought to its input's shape, and told to the listeners."""
 
     def announcing(value: Any, grad: Array, wanted: set[Any]) -> Parts:
         parts = step(value, grad, wanted)
         for index, (x, part) in enumerate(zip(value.node.inputs, parts)):
-            if part is not None and (listeners or part.shape != x.buffer.shape):
+            if part is not None:
                 parts[index] = part = unbroadcast(part, x.buffer, reductions.sum)
                 for listener in listeners:
                     listener.flow(value, index, grad, part)

@@ -192,7 +192,7 @@ class Value(Operand):
             value._receive(grad)
 
     def _gradients(self, seed: Array) -> dict[Self, Array]:
-        return walk(ancestors(self), {self: seed})  # `tg.Value` passes a more careful `step` here
+        return walk(ancestors(self), {self: seed})  # `tg.Value` passes a more careful step and sum
 
     def _receive(self, grad: Array) -> None:
         if self.node is None and self._grad is not None:
@@ -237,7 +237,9 @@ def chain_rule(value: V, grad: Array, wanted: set[V], saved: tuple[Array, ...] |
     return parts
 
 
-def walk(values: list[V], gradients: dict[V, Array], step: Step = chain_rule) -> dict[V, Array]:
+def walk(
+    values: list[V], gradients: dict[V, Array], step: Step = chain_rule, sum: Rule = np.sum
+) -> dict[V, Array]:
     """Fill in `gradients`, which starts with the root's, for `values`, which come youngest first.
 
     A Value that is used several times receives a part from each use, and its gradient is their sum.
@@ -248,7 +250,7 @@ def walk(values: list[V], gradients: dict[V, Array], step: Step = chain_rule) ->
         if value.node and value in gradients:
             for x, part in zip(value.node.inputs, step(value, gradients[value], wanted)):
                 if part is not None:
-                    part = unbroadcast(part, x._data)
+                    part = unbroadcast(part, x._data, sum)
                     gradients[x] = gradients[x] + part if x in gradients else part
     return gradients
 

@@ -37,6 +37,7 @@ class Twin(Value):
     """Stands in a graph for `original`, which it does not keep alive."""
 
     __slots__ = ("original",)
+    is_twin = True
     original: weakref.ref[Value]
 
 

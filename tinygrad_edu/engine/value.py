@@ -33,6 +33,7 @@ class Value(KnowsItsLogits, GuardedExits, Updates):
 
     __slots__ = ("__weakref__", "_cast", "dtype_rank")
     _cast: tuple[Array, Array]  # a frozen buffer and its copy in another dtype; unset until one is needed
+    is_twin = False  # see trimming.py
     dtype_rank: int  # whose dtype wins in an op: see promises/dtypes.py
 
     def __init__(
@@ -161,7 +162,7 @@ def _as_inputs(op: Op, operands: tuple[Any, ...]) -> tuple[Value, ...]:
     if len(operands) == 2 and op.kind == "elementwise":  # the commonest mix: a float Value and a number
         a, b = operands
         value, number = (a, b) if isinstance(a, Value) else (b, a)
-        if type(number) in (int, float) and value._data.dtype.kind == "f":
+        if type(number) in (int, float, value._data.dtype.type) and value._data.dtype.kind == "f":
             constant = Value.around(value._data.dtype.type(number), BARE)
             return (value, constant) if value is a else (constant, value)
 
