@@ -15,7 +15,9 @@ class LiveOutput:
     def __init__(self, movie: Any) -> None:
         self.movie, self.due = movie, 0.0
         self.handle: Any = None
-        self.shell: Any = sys.modules["IPython"].get_ipython() if "ipykernel" in sys.modules else None
+        self.shell: Any = (
+            sys.modules["IPython"].get_ipython() if {"IPython", "ipykernel"} <= sys.modules.keys() else None
+        )
 
     def update(self) -> None:
         if self.shell is None or (start := time.monotonic()) < self.due:
