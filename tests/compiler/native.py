@@ -12,7 +12,7 @@ def agree(function, *arrays, native=True, tolerance=None):
     with np.errstate(all="ignore"):
         compiled(*(np.array(np.flip(x), order="C") for x in arrays))
         expected = leaves(function(*arrays))
-    replay = compiled.compiled.latest(arrays, {}, tg.engine.thread.state)
+    replay = compiled.compiled.replays[0].attempt(arrays, {}, tg.engine.thread.state)
     for got, wanted in zip(leaves(replay), expected, strict=True):
         got, wanted = np.asarray(got), np.asarray(wanted)
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype)

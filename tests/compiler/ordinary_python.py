@@ -272,7 +272,9 @@ def run(text, jit):
     with warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.simplefilter("ignore")
         exec(PRELUDE + text, namespace)
-    return seen, namespace["f"]
+    f = namespace["f"]
+    namespace.clear()  # the collector cannot break a cycle that runs through an array of objects
+    return seen, f
 
 
 def check(seed):

@@ -16,9 +16,9 @@ def timed(monkeypatch):
     def make(compiling, eager):
         clock, build = [0.0], dispatch.Replay
 
-        def slow_build(recording):
+        def slow_build(*parts):
             clock[0] += compiling
-            return build(recording)
+            return build(*parts)
 
         def slow_call(x):
             clock[0] += eager

@@ -227,6 +227,30 @@ def test_floating_point_errors_are_caught_as_without_jit():
         assert [f(np.full(1, x))[0] for x in (1.0, -2.0)] == [0, -2]
 
 
+def test_inside_vmap_nothing_goes_unseen(capsys):
+    class Config:
+        k = 2
+
+    scaled = tg.jit(tg.vmap(lambda x: x * getattr(Config, "kk"[:1])), strict=True)
+    assert scaled(np.ones(2))[0] == 2
+    Config.k = 5
+    assert scaled(np.ones(2))[0] == 5
+    talking = tg.jit(tg.vmap(lambda x: print("hi") or x))
+    with pytest.warns(UserWarning, match="print"):
+        talking(X), talking(X), talking(X)
+    assert capsys.readouterr().out == "hi\n" * 3
+
+
+def test_a_result_with_no_axes_is_a_scalar_or_an_array_as_without_jit():
+    for f in (tg.value_and_grad(lambda x: x.logsumexp(0)), lambda x: [np.where(x[0] > 0, 1.0, 2.0)]):
+        assert type(tg.jit(f, strict=True)(np.ones(3))[0]) is type(f(np.ones(3))[0])
+
+
+@pytest.mark.parametrize("seed", [7445, 16156])
+def test_a_graph_is_carried_over_after_many_fresh_starts(seed):
+    ordinary_python.check(seed)
+
+
 SCALE = 2
 
 

@@ -39,21 +39,28 @@ class Refusal(NamedTuple):
 class Compiled:
     """The replays of one function, most recently used first."""
 
-    def __init__(self, function: Callable[..., Any], strict: bool) -> None:
-        self.function, self.strict = function, strict
+    def __init__(self, function: Callable[..., Any], strict: bool, jitted: weakref.ref[Any]) -> None:
+        self.function, self.strict, self._jitted = function, strict, jitted
         self.replays: list[Replay] = []
-        self.latest: Attempt = _miss
+        self._otherwise = functools.partial(_serve, weakref.ref(self))  # a cycle would keep its memory
+        self._keep([])
         self.budget = Budget()
         self._refusals: list[Refusal] = []
         self._set_ups = 0
         self.warned = False
 
-    def dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], state: State) -> Any:
+    def serve(self, args: tuple[Any, ...], kwargs: dict[str, Any], failure: Any = MISS) -> Any:
+        """The result of a call that the latest replay has not served, for the reason `failure`."""
+        state = thread.state
+        is_heard = state.listeners or state.transforms  # somebody wants to see every op
+        result = EAGER if is_heard or failure is EAGER else self._dispatch(args, kwargs, state)
+        return self.function(*args, **kwargs) if result is EAGER else result
+
+    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any], state: State) -> Any:
         """The result of a call that the latest replay does not fit, or `EAGER`."""
         for replay in self.replays[1:]:
             if (result := replay.attempt(args, kwargs, state)) is not MISS:
                 self._keep([replay, *(other for other in self.replays if other is not replay)])
-                self.budget.hits += 1
                 return result
         if state.deriving or any(refusal.attempt(args, kwargs, state) is EAGER for refusal in self._refusals):
             return EAGER
@@ -95,12 +102,13 @@ class Compiled:
             result = None if self.strict else plain.again()
             self._refuse(plain, recording.obstacles)
             return result
-        replay = Replay(recording)
+        replay = Replay(recording, self.budget, self._otherwise)
         self._keep([replay, *self.replays])
         if plain.forwards:  # a user's op may have effects of its own, and has had its turn
             return plain.again()
         # Replay this call too, so that rounding does not depend on which call was the first.
         result = replay.attempt(call.args, call.kwargs, thread.state)
+        self.budget.hits = 0  # that was no reuse
         return EAGER if result is MISS else result
 
     def _refuse(self, plain: PlainRun, obstacles: list[Obstacle]) -> None:
@@ -115,7 +123,9 @@ class Compiled:
 
     def _keep(self, replays: list[Replay]) -> None:
         self.replays = replays[:MOST_REPLAYS]
-        self.latest = replays[0].attempt if replays else _miss
+        otherwise = self._otherwise
+        if jitted := self._jitted():
+            jitted.__call__ = replays[0].call if replays else lambda *args, **kwargs: otherwise(args, kwargs)
 
     def release(self, above: int = 0) -> None:
         """Free each replay's working memory, if it is `above` so many bytes, until it next runs."""
@@ -141,8 +151,10 @@ class Compiled:
             warnings.warn_explicit(message, UserWarning, *(obstacles[0].line if obstacles else self._home()))
 
 
-def _miss(args: tuple[Any, ...], kwargs: dict[str, Any], state: State) -> Any:
-    return MISS
+def _serve(owner: weakref.ref[Compiled], *call: Any) -> Any:
+    compiled = owner()
+    assert compiled
+    return compiled.serve(*call)
 
 
 def _forget(owner: weakref.ref[Compiled], dead: weakref.ref[Any]) -> None:

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import functools
 import sys
+import weakref
 from collections.abc import Callable
 from types import FunctionType, MethodType
 from typing import Any, TypeVar, overload
 
-from ..engine import thread
 from .budget import WhenAlone
 from .dispatch import Compiled
 from .native.run.program import STAGES
-from .replay import EAGER, MISS
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -50,23 +49,12 @@ def unasked_jit(function: Callable[..., Any]) -> JitFunction:
 class JitFunction:
     """What `jit` returns. It binds, copies and pickles as the function inside it does."""
 
-    __slots__ = ("__dict__", "__weakref__", "compiled")
+    __slots__ = ("__call__", "__dict__", "__weakref__", "compiled")
+    __call__: Callable[..., Any]  # `compiled` keeps this pointing straight at the latest replay
     __wrapped__: Callable[..., Any]
 
     def __init__(self, function: Callable[..., Any], strict: bool) -> None:
         self.__setstate__((function, strict, {}))
-
-    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        state, compiled = thread.state, self.compiled
-        if state.listeners or state.transforms:  # somebody wants to see every op
-            return compiled.function(*args, **kwargs)
-        latest = compiled.latest
-        result = latest(args, kwargs, state)
-        if result is MISS:
-            result = compiled.dispatch(args, kwargs, state)
-        else:
-            compiled.budget.hits += 1
-        return compiled.function(*args, **kwargs) if result is EAGER else result
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         binds = instance is not None and isinstance(self.__wrapped__, FunctionType | JitFunction)
@@ -99,7 +87,7 @@ class JitFunction:
 
     def __setstate__(self, state: tuple[Callable[..., Any], bool, dict[str, Any]]) -> None:
         function, strict, own = state
-        self.compiled = Compiled(function, strict)
+        self.compiled = Compiled(function, strict, weakref.ref(self))
         functools.update_wrapper(self, function, updated=())
         vars(self).update(own)
 

@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from ..engine import thread
+from .budget import Budget
 from .capture.recording import Recording
 from .capture.source import unless
 from .ir.graph import Node
@@ -22,18 +24,20 @@ Attempt = Callable[[tuple[Any, ...], dict[str, Any], Any], Any]
 class Replay:
     """`attempt(args, kwargs, state)` returns the function's result, `MISS` or `EAGER`.
 
+    A run counts as a hit in `budget`, and `call` hands what it cannot serve to `otherwise`.
     A sweep needs its two ends apart: `prepare` checks the guards and binds the ports, and `finish` hands
     the gradients to their Values.
     """
 
-    def __init__(self, recording: Recording) -> None:
+    def __init__(self, recording: Recording, budget: Budget, otherwise: Callable[..., Any]) -> None:
+        self._caller = {"budget": budget, "otherwise": otherwise}
         self.program = Program(recording.tape.graph, len(recording.tape.ports), _after_forwards(recording))
         self.results = recording.results.nodes
         self.is_repeatable = recording.is_repeatable()
         source, it = recording.source, recording.source.name
         self._source, self.borrowed, turn = source, source.borrowed, it(self.program.turn)
 
-        guards = unless(recording.tests(), f"return {it(MISS)}")
+        guards = unless(recording.tests(), "break")
         before, after = self._before(recording), self._after(recording)
         buffers = [f"r{i} = {self._result_buffer(node)}" for i, node in enumerate(self.results)]
         arrays = ", ".join([*recording.arguments.arrays, *(f"r{i}" for i in range(len(buffers)))])
@@ -42,19 +46,36 @@ class Replay:
             *buffers,
             f"if {it(self.program.launch)}({arrays}):  # it failed, and has changed nothing",
             f"    {it(self.program)}.raise_if_interrupted()",
-            f"    return next({it(_after_failures(recording))})",
+            f"    failure = next({it(_after_failures(recording))}); break",
             *after,
+            "budget.hits += 1",
             f"return {recording.expression}",
         ]
         locked = [
             f"try: {turn}.pop()",
-            f"except IndexError: return {it(EAGER)}  # another thread is running it",
+            f"except IndexError: failure = {it(EAGER)}; break  # another thread is running it",
             "try:",
             *(f"    {line}" for line in run),
         ]
-        self.lines = [*guards, *locked, f"finally: {turn}.append(True)"]
-        self.attempt: Attempt = source.function("attempt", "args, kwargs, state", self.lines)
-        self._ends = ([*guards, *before], [*after, "pass"])
+        self.lines = self._once([*guards, *locked, f"finally: {turn}.append(True)"])
+        self.attempt: Attempt = self._function(
+            "attempt", "args, kwargs, state", [*self.lines, "return failure"]
+        )
+        self._ends = ([*self._once([*guards, *before, "return"]), "return failure"], [*after, "pass"])
+
+    def _once(self, lines: list[str]) -> list[str]:
+        """A block that `break` leaves, with the reason in `failure`."""
+        return [f"failure = {self._source.name(MISS)}", "while True:", *(f"    {line}" for line in lines)]
+
+    def _function(self, name: str, parameters: str, lines: list[str]) -> Callable[..., Any]:
+        return self._source.function(name, parameters, lines, **self._caller, thread=thread)
+
+    @functools.cached_property
+    def call(self) -> Callable[..., Any]:
+        """The jit function itself, while this is its latest replay. One more call in between would show."""
+        watched = "if state.listeners or state.transforms: return otherwise(args, kwargs)"
+        lines = ["state = thread.state", watched, *self.lines, "return otherwise(args, kwargs, failure)"]
+        return self._function("call", "*args, **kwargs", lines)
 
     @functools.cached_property
     def prepare(self) -> Attempt:
@@ -90,9 +111,7 @@ class Replay:
                 )
         if bindings:
             lines.append(f"if not ({' and '.join(tests)}):")
-            lines.append(
-                f"    if not {it(program)}.bind({it(bindings)}, ({', '.join(names)},)): return {it(MISS)}"
-            )
+            lines.append(f"    if not {it(program)}.bind({it(bindings)}, ({', '.join(names)},)): break")
         return lines + [f"{it(program.pool)}.wake()"] * bool(program.pool)
 
     def _after(self, recording: Recording) -> list[str]:

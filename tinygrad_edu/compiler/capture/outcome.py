@@ -51,6 +51,10 @@ class Outcome:
         owners = {id(_owner(x)) for x in shared}
         return {b.id for a, b in self._pairs(recorded) if id(_owner(a.numbers)) not in owners}
 
+    def arrays_in(self, recorded: "Outcome") -> set[int]:
+        """The ids of those that stand for arrays. With no axes, a stand-in might as well be a scalar."""
+        return {b.id for a, b in self._pairs(recorded) if isinstance(a.numbers, np.ndarray)}
+
     def _pairs(self, other: "Outcome") -> list[tuple[Part, Part]]:
         return [
             pair for place, parts in self.parts.items() for pair in zip(parts, other.parts.get(place, ()))

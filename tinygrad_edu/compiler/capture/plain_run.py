@@ -104,7 +104,8 @@ class PlainRun(Watch):
 
     def again(self) -> Any:
         """Make the call once more, after it was taken back. It does not print, or run a user's op, twice."""
-        with listening(Repeating(self.forwards)), hiding() as hide, np.errstate(all="ignore"):
+        repeating = Repeating(self.forwards)
+        with listening(repeating), hiding(repeating) as hide, np.errstate(all="ignore"):
             for namespace, name in self.hidden:
                 hide(namespace, name)
             return self.call.function(*self.call.args, **self.call.kwargs)
@@ -247,6 +248,9 @@ class Repeating(Listener):
 
     def printing(self) -> bool:
         return False
+
+    def asked(self, thing: Any, name: str) -> None:
+        """Nothing is being guarded."""
 
     def forward(self, forward: Rule, run: Callable[[], Array]) -> Array:
         out = next(self.outputs)

@@ -4,12 +4,19 @@ While a module's code is watched, these are put among its globals, where they hi
 To any other object, and in any other thread, they give just the built-in answer.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ...engine import thread
 from .stand_in import StandIn
+
+
+class _Thread(threading.local):
+    watcher: Any = None  # not found among the listeners, since `vmap` puts those aside
+
+
+_thread = _Thread()
 
 
 def _real(x: Any) -> Any:
@@ -17,9 +24,8 @@ def _real(x: Any) -> Any:
 
 
 def _tell(x: Any, name: Any) -> None:
-    for listener in thread.state.listeners if isinstance(name, str) else ():
-        if hasattr(listener, "asked"):
-            listener.asked(x, name)
+    if _thread.watcher and isinstance(name, str):
+        _thread.watcher.asked(x, name)
 
 
 def _isinstance(x: Any, kind: Any, /) -> bool:
@@ -40,14 +46,14 @@ def _getattr(x: Any, name: str, /, *default: Any) -> Any:
 
 def _print(*things: Any, **options: Any) -> None:
     """A call that is run more than once still prints once."""
-    if all(listener.printing() for listener in thread.state.listeners if hasattr(listener, "printing")):
+    if not _thread.watcher or _thread.watcher.printing():
         print(*things, **options)
 
 
 @contextmanager
-def hiding() -> Iterator[Callable[[dict[str, Any], str], None]]:
-    """Gives `hide(globals, name)`, which lasts for the `with` block."""
-    hidden = []
+def hiding(watcher: Any) -> Iterator[Callable[[dict[str, Any], str], None]]:
+    """Gives `hide(globals, name)`, which lasts for the `with` block. Meanwhile they report to `watcher`."""
+    hidden, outer, _thread.watcher = [], _thread.watcher, watcher
 
     def hide(namespace: dict[str, Any], name: str) -> None:
         if name not in namespace:
@@ -57,6 +63,7 @@ def hiding() -> Iterator[Callable[[dict[str, Any], str], None]]:
     try:
         yield hide
     finally:
+        _thread.watcher = outer
         for namespace, name in hidden:
             if namespace.get(name) is TRUTHFUL[name]:
                 del namespace[name]

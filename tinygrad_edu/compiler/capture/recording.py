@@ -81,8 +81,9 @@ class Recording(Watch):
         made = {"result": result} | {place: slot.get() for place, slot in stores.items()}
         outcome = Outcome(made, self.tape.kept, self.reach.opened)
         self._verify(outcome)
-        copies = self.plain.outcome.copies_in(outcome, self.plain.shared)
-        self.results = Results(self.tape, self.arguments, self.reach.opened, copies)
+        real = self.plain.outcome
+        copies, arrays = real.copies_in(outcome, self.plain.shared), real.arrays_in(outcome)
+        self.results = Results(self.tape, self.arguments, self.reach.opened, copies, arrays)
         self.stores = [slot.writing(self.source, self.results.build(slot.get())) for slot in stores.values()]
         self.expression = self.results.build(result)
 
@@ -104,14 +105,15 @@ class Recording(Watch):
                 continue
             if not (guard.slot and is_store(guard)):
                 self.refuse(f"Changing `{guard.what}`, which lives outside the function,", guard.line)
-            was_read = guard.varies and any(
-                x in self.tape.outsiders for x in _nodes(guard.held) if isinstance(x, Value) and x.op
-            )
-            if was_read and has_graph(guard.slot.get()):
-                line = self.plain.variables[place].line
+            if has_graph(guard.slot.get()) and not (guard.varies and self._is_unread(guard.held)):
+                line = self.plain.guards.all.get(place, guard).line
                 self.refuse(f"Carrying a graph from call to call, in `{guard.what}`,", line)
             stores[place] = guard.slot
         return stores
+
+    def _is_unread(self, old: Any) -> bool:
+        """Whether the function surely had no use for `old`. If it had, the next call may need its graph."""
+        return all(isinstance(x, Value) and x not in self.tape.outsiders for x in leaves(old, is_nest))
 
     def _verify(self, outcome: Outcome) -> None:
         plain, home = self.plain, self.plain.call.line

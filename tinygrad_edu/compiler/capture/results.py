@@ -57,17 +57,19 @@ class Results:
     is among the `copies`: where the engine makes do with a view, NumPy may not.
     """
 
-    def __init__(self, tape: Tape, arguments: Arguments, outside: dict[int, Any], copies: set[int]) -> None:
+    def __init__(
+        self, tape: Tape, arguments: Arguments, outside: dict[int, Any], copies: set[int], arrays: set[int]
+    ) -> None:
         self.tape, self.source, self._outside = tape, arguments.source, outside
         self._known = {id(handed): name for _, handed, name in arguments.taken.values()}
         self._owners = {id(array): (value, key[1]) for key, (value, array) in tape.handed.items()}
-        self._copies = copies
+        self._copies, self._arrays = copies, arrays
         self.nodes: list[Node] = []
 
     def build(self, x: Any) -> str:
         """An expression for the like of `x`. Expressions must run in the order in which they were built."""
         if type(x) is StandIn and id(x) in self._copies and self._is_seen(x):
-            return self._numbers(self.tape.node_of(x), isinstance(x.buffer, np.ndarray))
+            return self._numbers(self.tape.node_of(x), id(x) in self._arrays)
         if id(x) in self._known:
             return self._known[id(x)]
         if (
@@ -106,7 +108,7 @@ class Results:
         if self._is_seen(x):
             value, field = self._owners[id(x)]
             return f"{self.build(value)}.{'data' if field == 'buffer' else 'grad'}"
-        return self._numbers(self.tape.node_of(x), isinstance(x.buffer, np.ndarray))
+        return self._numbers(self.tape.node_of(x), id(x) in self._arrays)
 
     def _is_seen(self, x: StandIn) -> bool:
         """Whether the caller has some other way to the memory of `x`."""

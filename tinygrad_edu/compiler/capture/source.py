@@ -52,11 +52,11 @@ class Source:
             return f"({test} or equal({expression}, {self.name(thing)}))"
         return test
 
-    def function(self, name: str, parameters: str, body: list[str]) -> Callable[..., Any]:
-        """A function with this body. It keeps alive only the objects that it names."""
+    def function(self, name: str, parameters: str, body: list[str], **more: Any) -> Callable[..., Any]:
+        """A function with this body. It keeps alive only the objects that it names, and `more`."""
         text = "\n    ".join([f"def {name}({parameters}):", *body])
         defined: dict[str, Any] = {}
-        used: dict[str, Any] = {}
+        used = dict(more)
         exec(compile(text, GENERATED, "exec"), used, defined)
         used.update({x: self.namespace[x] for x in defined[name].__code__.co_names if x in self.namespace})
         return defined[name]  # type: ignore[no-any-return]

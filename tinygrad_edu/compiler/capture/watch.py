@@ -59,6 +59,10 @@ class Watch(Listener):
         """The function has got hold of `thing`, or if that is `None`, of something unknown."""
         self.refuse(what)
 
+    def printing(self) -> bool:
+        """Whether `print`, which has just been called, is to print."""
+        return True
+
     def hand_out(self, value: Value) -> None:
         """The tape can follow what becomes of `.data`."""
 
@@ -84,7 +88,7 @@ class Watch(Listener):
         try:
             for thing in (Value, function, *objects):
                 self.reach.follow(thing, thing.__name__ if inspect.isroutine(thing) else type(thing).__name__)
-            with listening(self), hiding() as self._hide, lean():
+            with listening(self), hiding(self) as self._hide, lean():
                 result, last_tracer = sys.call_tracing(watched, ())  # at a debugger's prompt, tracing is off
         finally:
             del self.reach.refuse  # no cycle is left, so all this goes as soon as it is dropped

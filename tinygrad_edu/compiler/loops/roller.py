@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from ...engine import Array, Op, Options, Rule, Snapshot, Value, assign, births, setting, thread
+from ...engine import Array, Op, Options, Rule, Snapshot, Value, assign, births, setting
 from ...engine.callers import user_line
 from ...engine.ops import elementwise, indexing
 from ...engine.transforms.scanning import Turn, Values
@@ -134,7 +134,7 @@ class _Writer(Script):
 
     def __init__(self, state: Values) -> None:
         super().__init__(state)
-        self.start, self.watches = next(births), [x for x in thread.state.listeners if hasattr(x, "asked")]
+        self.start = next(births)
         self.borrowed: set[Value] = set()  # other listeners' stand-ins, which are young but no constants
 
     def body(self, turn: Turn, carry: Values, row: Values, length: int, reverse: bool) -> Body:
@@ -148,11 +148,6 @@ class _Writer(Script):
         fixed = [x for x in taken if x not in own and not self._is_constant(x)]
         checks = tuple(call.result for call in self.calls if _may_raise(call))
         return Body(self.calls, carries, row, fixed, y, length, reverse, checks)
-
-    def asked(self, thing: Any, name: str) -> None:
-        """Whoever watches the whole function must guard what `getattr` finds."""
-        for watch in self.watches:
-            watch.asked(thing, name)
 
     def _is_constant(self, x: Value) -> bool:
         return x.birth > self.start and not x.requires_grad and x not in self.borrowed
