@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from .engine import Array, Snapshot, Value, peek, random
+from .engine import NDArray, Snapshot, Value, peek, random
 from .nn import Module
 from .nn.state import Mismatch
 from .optim import Optimizer
@@ -217,7 +217,7 @@ def _checked_header(content: bytes) -> dict[str, Any]:
     return header
 
 
-def _array(key: str, tensor: dict[str, Any]) -> Array:
+def _array(key: str, tensor: dict[str, Any]) -> NDArray:
     dtype = tensor["dtype"]
     if dtype == "BF16":  # the upper half of a float32
         bits = np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16
@@ -249,7 +249,7 @@ def _optimizer_state(header: dict[str, Any], tensors: dict[str, Any], expected: 
                 f"The optimizer's {what} must be as saved, {saved[what]!r:.300}, not {ours!r:.300}. "
                 "For the weights alone, use tg.load(path, model)."
             )
-    state: dict[int, dict[str, Array]] = {}
+    state: dict[int, dict[str, NDArray]] = {}
     for key, tensor in tensors.items():
         if key.startswith(_OPTIMIZER):
             _, number, name = key.split("/", 2)

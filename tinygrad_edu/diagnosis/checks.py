@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..engine import Array, Value, node_of
+from ..engine import NDArray, Value, node_of
 from .probe import Probe
 from .sites import by_unit
 
@@ -38,7 +38,7 @@ def findings(probe: Probe) -> list[Finding]:
     return [*causes, *(list(_through_time(probe)) or _gradient_sizes(probe)), *_no_gradient(probe)]
 
 
-def rms(x: Array) -> float:
+def rms(x: NDArray) -> float:
     """The root mean square."""
     return float(np.sqrt(np.mean(np.square(x, dtype=float))))
 
@@ -91,7 +91,7 @@ def _identical(probe: Probe) -> Iterator[Finding]:
     yield from _per_layer("identical neurons", seen, what, advice)
 
 
-def _twins(*tables: Array) -> int:
+def _twins(*tables: NDArray) -> int:
     """How many columns equal another column, to rounding, in all of `tables`."""
     if not all(np.isfinite(table).all() for table in tables):
         return 0

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Array, Value
+from ..engine import NDArray, Value
 from ..nn.roles import check_loss, check_model
 from .checks import Finding, findings, rms
 from .probe import Probe
@@ -33,7 +33,7 @@ class Layer:
     gradient: float | None  # the root mean square of ∂loss/∂output
     dead: int | None  # ReLUs that gave 0 on every example
     saturated: float | None  # the share of outputs where the activation is flat
-    percentiles: Array = field(repr=False, compare=False)
+    percentiles: NDArray = field(repr=False, compare=False)
 
 
 @dataclass(frozen=True, repr=False)

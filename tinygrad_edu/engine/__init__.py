@@ -4,7 +4,7 @@ The names here are the door through which the rest of the package reads and chan
 """
 
 from .backward import walk
-from .core import Array, Node, Op, Options, Rule, ancestors, births, chain_rule
+from .core import Array, NDArray, Node, Op, Options, Rule, ancestors, births, chain_rule
 from .listeners import Listener, listening, peek, recall
 from .modes import no_grad, setting, thread
 from .numpy_api.scipy_functions import solve_triangular
@@ -17,7 +17,8 @@ from .trimming import lean
 from .value import Value, apply, as_value, node_of
 
 __all__ = [
-    "Array", "Listener", "Node", "Op", "Options", "Rule", "Snapshot", "Value", "ancestors", "apply",
+    "Array", "Listener", "NDArray",
+    "Node", "Op", "Options", "Rule", "Snapshot", "Value", "ancestors", "apply",
     "as_numbers", "as_value", "assign", "assign_grad", "births", "chain_rule", "concatenate", "lean",
     "listening", "no_grad", "node_of", "peek", "read", "read_grad", "recall", "seed", "setting",
     "solve_triangular", "stack", "thread", "trial_run", "walk", "where",

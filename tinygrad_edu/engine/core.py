@@ -23,7 +23,8 @@ from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-Array = Any  # a NumPy array or scalar, or anything that computes like one, such as a Value
+NDArray = np.ndarray[Any, Any]  # or a NumPy scalar, which behaves as one
+Array = Any  # that, or anything else that computes like it: a derivative may be handed Values
 Options = dict[str, Any]  # an op's settings, such as `axis`
 Rule = Callable[..., Array]
 V = TypeVar("V", bound="Value")
@@ -117,7 +118,7 @@ class Node(NamedTuple, Generic[V]):
 
     op: Op
     inputs: tuple[V, ...]
-    saved: tuple[Array, ...]  # the output's and the inputs' numbers, which the derivatives will need
+    saved: tuple[NDArray, ...]  # the output's and the inputs' numbers, which the derivatives will need
     options: Options
     scope: Any  # for drawings: the layer that called the op
 

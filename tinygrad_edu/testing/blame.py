@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Listener, Op, Value, ancestors, node_of, setting
+from ..engine import Listener, NDArray, Op, Value, ancestors, node_of, setting
 from ..engine.backward import saved_values
 from ..engine.folded import unfolded
 from ..engine.ops.elementwise import earlier
@@ -51,12 +51,12 @@ class _Overflows(Listener):
 
     first: Op | None = None
 
-    def flow(self, node: Value, index: int, grad: Array, contribution: Array) -> None:
+    def flow(self, node: Value, index: int, grad: NDArray, contribution: NDArray) -> None:
         if not self.first and np.isfinite(grad).all() and not np.isfinite(contribution).all():
             self.first = node.op
 
 
-def first_to_overflow(subject: Differentiated, x: Array, upstream: Array) -> Op | None:
+def first_to_overflow(subject: Differentiated, x: NDArray, upstream: NDArray) -> Op | None:
     """The op in whose derivative the gradient stops being finite."""
     (variables, outputs), overflows = subject.run(x), _Overflows()
     with setting(listeners=(overflows,)):

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Value
+from ..engine import NDArray, Value
 from ..engine.closures import takes
 from .errors import GradientError
 
@@ -50,7 +50,7 @@ def call_backward(backward: Callable[..., Any], grad: Any, inputs: Sequence[Any]
     )
 
 
-def as_array(x: Any) -> Array | None:
+def as_array(x: Any) -> NDArray | None:
     """A copy of `x` as an array, if it is made of real numbers."""
     try:
         array = x.numpy() if isinstance(x, Value) else np.array(x)
@@ -59,12 +59,12 @@ def as_array(x: Any) -> Array | None:
     return array if array.dtype.kind in "fiub" else None
 
 
-def outputs_of(result: Any) -> list[Array]:
+def outputs_of(result: Any) -> list[NDArray]:
     """The result of a forward pass, as one array for each output."""
     return [_numbers(out, "forward") for out in (result if isinstance(result, tuple) else (result,))]
 
 
-def gradients_of(returned: Any, shapes: dict[int, Shape], inputs: int) -> list[Array]:
+def gradients_of(returned: Any, shapes: dict[int, Shape], inputs: int) -> list[NDArray]:
     """The result of a backward pass, as one array for each position in `shapes`. `None` stands for zeros."""
     several = isinstance(returned, tuple | list)
     if isinstance(returned, list) and len(shapes) == 1:  # a loop may have built the one gradient as a list
@@ -83,7 +83,7 @@ def gradients_of(returned: Any, shapes: dict[int, Shape], inputs: int) -> list[A
     ]
 
 
-def _numbers(x: Any, who: str) -> Array:
+def _numbers(x: Any, who: str) -> NDArray:
     if (array := as_array(x)) is None:
         hint = "Is a return statement missing?" if x is None else ""
         raise GradientError(f"{who} must return arrays of real numbers, not {x!r:.80}.", hint=hint)

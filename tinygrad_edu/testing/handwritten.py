@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Value
+from ..engine import NDArray, Value
 from ..engine.closures import takes
 from .conventions import call_backward, gradients_of, is_plainly_cached, outputs_of, shape_hint, without_cache
 from .differences import rounding
@@ -39,11 +39,11 @@ class Handwritten(Subject):
         result = self._split(returned)[0]
         self.in_a_tuple, self.results = isinstance(result, tuple), outputs_of(result)
 
-    def outputs(self, x: Array) -> Array:
+    def outputs(self, x: NDArray) -> NDArray:
         return joined(outputs_of(self._split(self._call(self._arguments(x)))[0]))
 
     @no_exit()
-    def gradient(self, x: Array, upstream: Array) -> tuple[Array, float]:
+    def gradient(self, x: NDArray, upstream: NDArray) -> tuple[NDArray, float]:
         # First, since a layer may keep from it what its backward pass needs.
         result, cache = self._split(self._call(self._arguments(x)))
         out = joined(outputs_of(result))
@@ -52,7 +52,7 @@ class Handwritten(Subject):
         noise = 2 * (rounding(gradient, x) + rounding(upstream, out))
         return gradient, COARSER * noise + FLOOR if self.single else noise
 
-    def _arguments(self, x: Array) -> list[Any]:
+    def _arguments(self, x: NDArray) -> list[Any]:
         """Fresh copies, so that code that writes to its arguments does no harm."""
         arrays = dict(zip(self.places, self.split(x)))
         constants = (constant(a.numpy() if isinstance(a, Value) else a) for a in self.inputs)
@@ -86,7 +86,7 @@ class Handwritten(Subject):
             return False
         return with_cache
 
-    def _fitting(self, returned: Any) -> list[Array]:
+    def _fitting(self, returned: Any) -> list[NDArray]:
         """One gradient for each variable, in exactly its shape."""
         shapes = {place: x.shape for place, x in zip(self.places, self.variables)}
         parts = gradients_of(returned, shapes, len(self.inputs))

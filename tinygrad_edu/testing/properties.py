@@ -12,7 +12,7 @@ from typing import Any
 import hypothesis
 import numpy as np
 
-from ..engine import Array
+from ..engine import NDArray
 from ..engine.tree import leaves
 from .checks import (
     NOTHING_TO_COMPARE,
@@ -168,5 +168,5 @@ def _seed_for(inputs: Inputs, seed: int) -> int:
     return zlib.crc32(b"".join([str(seed).encode(), *(x.tobytes() for x in _arrays(inputs))]))
 
 
-def _arrays(inputs: Inputs) -> list[Array]:
+def _arrays(inputs: Inputs) -> list[NDArray]:
     return [x for x in leaves(plain(inputs)) if isinstance(x, np.ndarray)]

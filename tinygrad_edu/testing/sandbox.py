@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Op, Options, Snapshot, Value, random, setting, trial_run
+from ..engine import NDArray, Op, Options, Snapshot, Value, random, setting, trial_run
 from ..engine.closures import captured
 from ..engine.snapshot import rewinding
 from ..nn import Module
@@ -25,7 +25,7 @@ class Sandbox(Snapshot):
 
     def __init__(self, *roots: Any) -> None:
         super().__init__()
-        self.data: dict[Value, Array] = {}  # what each kept Value holds at the start of a call
+        self.data: dict[Value, NDArray] = {}  # what each kept Value holds at the start of a call
         self.modules: list[Module] = []
         self._seen: dict[tuple[int, bool], Any] = {}
         for root in roots:

@@ -17,7 +17,7 @@ import numpy as np
 from hypothesis import assume
 from hypothesis import strategies as st
 
-from ..engine import Array, Value
+from ..engine import NDArray, Value
 from .programs import random_program
 
 __all__ = ["broadcastable_values", "expressions", "labels", "shaped", "values"]
@@ -156,7 +156,7 @@ def _values(draw: st.DrawFn, shape: Shape, low: float, high: float) -> Value:
 
 
 @lru_cache(1024)
-def _menu(low: float, high: float, variant: int) -> Array:
+def _menu(low: float, high: float, variant: int) -> NDArray:
     """Numbers to choose from, simplest first. Neighbouring variants have similar numbers in each place."""
     simple = [x for x in (*_ROUND, *sorted((low, high), key=abs)) if low <= x <= high]
     others = _spread(low, high, np.random.default_rng(variant), MENU - len(simple))
@@ -165,7 +165,7 @@ def _menu(low: float, high: float, variant: int) -> Array:
     return np.array([*simple, *sorted(short, key=lambda x: (x < 0, -abs(x)))])
 
 
-def _spread(low: float, high: float, rng: np.random.Generator, size: int) -> Array:
+def _spread(low: float, high: float, rng: np.random.Generator, size: int) -> NDArray:
     """Numbers from the whole range, from the part where activations bend, and of every magnitude."""
     core = (max(low, -3), min(high, 3)) if low < 3 and high > -3 else (low, high)
     largest = max(abs(low), abs(high))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Listener, Value, ancestors, as_value, node_of, setting, tree, walk
+from ..engine import Listener, NDArray, Value, ancestors, as_value, node_of, setting, tree, walk
 from ..engine.tree import leaves, with_leaves
 from ..nn.functional.layers import skip_padding
 from .differences import TOLERANCE, rounding
@@ -15,12 +15,12 @@ from .sandbox import Sandbox
 Name = int | str  # an argument's position or a parameter's name
 
 
-def joined(arrays: Sequence[Array]) -> Array:
+def joined(arrays: Sequence[NDArray]) -> NDArray:
     """All elements in one float64 vector."""
     return np.concatenate([np.empty(0), *arrays], axis=None)
 
 
-def parted(vector: Array, like: Sequence[Any]) -> list[Array]:
+def parted(vector: NDArray, like: Sequence[Any]) -> list[NDArray]:
     """The reverse of `joined`: copies, in the shapes of `like`."""
     return [x.copy() for x in tree.parted(vector, like)]
 
@@ -30,33 +30,33 @@ class _Noise(Listener):
 
     total = 0.0
 
-    def flow(self, node: Value, index: int, grad: Array, contribution: Array) -> None:
+    def flow(self, node: Value, index: int, grad: NDArray, contribution: NDArray) -> None:
         self.total += rounding(contribution, node_of(node).saved[index + 1])
 
 
 class Subject:
     """A function of the arrays `variables`, which `names` describe."""
 
-    variables: list[Array]
+    variables: list[NDArray]
     names: list[Name]
     results: list[Any]  # the outputs at the starting point
     in_a_tuple = False  # whether even a lone output comes in one
-    held: Array = np.empty(0, int)  # the elements that get no gradient by design
+    held: NDArray = np.empty(0, int)  # the elements that get no gradient by design
     sharpness = TOLERANCE  # how closely a slope must be measured, to show that there is one
 
-    def split(self, x: Array) -> list[Array]:
+    def split(self, x: NDArray) -> list[NDArray]:
         """A vector as one array for each variable."""
         return parted(x, self.variables)
 
-    def outputs(self, x: Array) -> Array:
+    def outputs(self, x: NDArray) -> NDArray:
         """f(x)."""
         raise NotImplementedError
 
-    def gradient(self, x: Array, upstream: Array) -> tuple[Array, float]:
+    def gradient(self, x: NDArray, upstream: NDArray) -> tuple[NDArray, float]:
         """The claimed gradient of upstream · f(x), and how much rounding can change that number."""
         raise NotImplementedError
 
-    def nested(self, upstream: Array) -> Any:
+    def nested(self, upstream: NDArray) -> Any:
         """An upstream vector in the shapes of the outputs."""
         parts = parted(upstream, self.results)
         return tuple(parts) if self.in_a_tuple or len(parts) != 1 else parts[0]
@@ -67,18 +67,18 @@ class Differentiated(Subject):
 
     sandbox: Sandbox
 
-    def run(self, x: Array) -> tuple[list[Value], list[Value]]:
+    def run(self, x: NDArray) -> tuple[list[Value], list[Value]]:
         raise NotImplementedError
 
-    def outputs(self, x: Array) -> Array:
+    def outputs(self, x: NDArray) -> NDArray:
         return joined([out.buffer for out in self.run(x)[1]])
 
     @no_exit()
     def pull(
         self, variables: list[Value], outputs: list[Value], upstreams: list[Any], on_values: bool = False
-    ) -> dict[Value, Array]:
+    ) -> dict[Value, NDArray]:
         """Every node's gradient, youngest first. No `.grad` is touched."""
-        seeds: dict[Value, Array] = {}
+        seeds: dict[Value, NDArray] = {}
         for out, upstream in zip(outputs, upstreams):
             if out.requires_grad:
                 upstream = upstream.astype(out.dtype)
@@ -89,7 +89,7 @@ class Differentiated(Subject):
         gradients = walk(nodes, seeds, on_values=on_values)
         return {node: gradients[node] for node in nodes if node in gradients}
 
-    def gradient(self, x: Array, upstream: Array) -> tuple[Array, float]:
+    def gradient(self, x: NDArray, upstream: NDArray) -> tuple[NDArray, float]:
         variables, outputs = self.run(x)
         with setting(listeners=(flows := _Noise(),)):
             gradients = self.pull(variables, outputs, [u[()] for u in parted(upstream, outputs)])
@@ -126,7 +126,7 @@ class Function(Differentiated):
         if any(node.op is skip_padding for node in nodes):
             self.held = self._padding()
 
-    def _padding(self) -> Array:
+    def _padding(self) -> NDArray:
         """The elements that make up an embedding's row `padding_idx`, which is not trained on purpose."""
         variables, outputs = self.run(joined(self.variables))
         nodes = [node for node in ancestors(*outputs, since=self.sandbox.start) if node.op is skip_padding]
@@ -135,12 +135,12 @@ class Function(Differentiated):
         reached = self.pull(variables, [node.inputs[0] for node in nodes], marks)
         return np.flatnonzero(joined([reached.get(v, np.zeros(v.shape)) for v in variables]))
 
-    def run(self, x: Array) -> tuple[list[Value], list[Value]]:
+    def run(self, x: NDArray) -> tuple[list[Value], list[Value]]:
         variables, found = self._call(x)
         return variables, [found[i] for i in self.chosen]
 
     @no_exit()
-    def _call(self, x: Array) -> tuple[list[Value], list[Value]]:
+    def _call(self, x: NDArray) -> tuple[list[Value], list[Value]]:
         self.sandbox.reset()
         arrays = iter(self.split(x))
         arguments = [Value(next(arrays)) if differentiated(a) else constant(a) for a in leaves(self.inputs)]
@@ -156,13 +156,13 @@ class Function(Differentiated):
 class Derivative(Differentiated):
     """The backward pass of another subject, as a function of its variables and of its upstream gradient."""
 
-    def __init__(self, inner: Differentiated, upstream: Array) -> None:
+    def __init__(self, inner: Differentiated, upstream: NDArray) -> None:
         self.inner, self.sandbox, self.held = inner, inner.sandbox, inner.held
         self.variables = [*inner.variables, *parted(upstream, inner.results)]
         self.names = inner.names + ["the upstream gradient of the first backward pass"] * len(inner.results)
         self.results = self.run(joined(self.variables))[1]
 
-    def run(self, x: Array) -> tuple[list[Value], list[Value]]:
+    def run(self, x: NDArray) -> tuple[list[Value], list[Value]]:
         upstreams = [Value(u) for u in self.split(x)[len(self.inner.variables) :]]
         variables, outputs = self.inner.run(x)
         gradients = self.inner.pull(variables, outputs, upstreams, on_values=True)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Value
+from ..engine import NDArray, Value
 from . import notation as write
 from .boxes import Box
 from .captions import Captions, span
@@ -34,7 +34,7 @@ class Contents:
         self.entries: list[dict[str, Any]] = []
         self._entry_numbers: dict[tuple[int, ...], int] = {}
         self._tensor_numbers: dict[Hashable, int] = {}
-        self._tensors: list[tuple[str, list[Array]]] = []  # each with the arrays that are stacked in it
+        self._tensors: list[tuple[str, list[NDArray]]] = []  # each with the arrays that are stacked in it
         self._room = MOST_TERMS
 
     def of(self, captions: Captions, box: Box) -> list[int]:
@@ -106,7 +106,7 @@ class Contents:
     def _grad(self, value: Value) -> int:
         return self._tensor((id(value), "grad"), self.names.gradient(value), [self.grads[value]])
 
-    def _tensor(self, key: Hashable, name: object, arrays: list[Array]) -> int:
+    def _tensor(self, key: Hashable, name: object, arrays: list[NDArray]) -> int:
         if key not in self._tensor_numbers:
             self._tensor_numbers[key] = len(self._tensors)
             self._tensors.append((printable(name), arrays))

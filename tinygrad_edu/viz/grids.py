@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ..engine import Array
+from ..engine import NDArray
 from . import style
 from .style import cell, number, table, text
 
@@ -15,13 +15,13 @@ MOST_PATCHES = 14  # along a side of a heat map
 WIDTH, HEIGHT = 84, 42  # of a heat map at its largest, in points
 
 
-def as_matrix(array: Array) -> Array:
+def as_matrix(array: NDArray) -> NDArray:
     """The last axis across and the others down, leaving out axes of length 1 if there are more than two."""
     array = np.squeeze(array) if array.ndim > 2 else array
     return array.reshape(-1, array.shape[-1] if array.ndim else 1)
 
 
-def numbers(array: Array, colors: Callable[[Array], tuple[str, str]]) -> str | None:
+def numbers(array: NDArray, colors: Callable[[NDArray], tuple[str, str]]) -> str | None:
     """A table of all the elements, each with the fill and the ink that `colors` gives, if there is room."""
     if not 1 < array.size <= MOST_ROWS * MOST_COLUMNS:
         return None
@@ -31,14 +31,14 @@ def numbers(array: Array, colors: Callable[[Array], tuple[str, str]]) -> str | N
     if len(rows) > MOST_ROWS or len(rows[0]) > MOST_COLUMNS:
         return None
 
-    def written(x: Array) -> str:
+    def written(x: NDArray) -> str:
         fill, ink = colors(x)
         return cell(text(f" {number(x, 3)} ", color=ink, size=10), bgcolor=fill, align="right")
 
     return table(["".join(map(written, row)) for row in rows], cellpadding=0, cellspacing=1)
 
 
-def heat_map(array: Array) -> str:
+def heat_map(array: NDArray) -> str:
     """A table of coloured patches. In a large tensor, each is the mean of a block of elements."""
     patches = as_matrix(array)
     for axis, length in enumerate(patches.shape):

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array
+from ..engine import NDArray
 
 _IMPORT = re.compile(r'^import {[^}]*} from "\./(.*)";\n', re.MULTILINE)
 
@@ -47,7 +47,7 @@ def _script(name: str, included: set[str]) -> str:
     return "".join([*imported, _IMPORT.sub("", source).replace("\nexport ", "\n")])
 
 
-def packed(array: Array) -> dict[str, Any]:
+def packed(array: NDArray) -> dict[str, Any]:
     """An array of uint8, float32 or float64, as numbers.js unpacks it."""
     kind = array.dtype.str[1:]
     data = base64.b64encode(np.asarray(array, f"<{kind}").tobytes()).decode()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import nn
-from ..engine import Array, Value, ancestors, node_of, setting, trial_run
+from ..engine import NDArray, Value, ancestors, node_of, setting, trial_run
 from ..engine.tree import leaves
 from ..nn.modes import modes_kept
 from ..nn.module import watching
@@ -61,7 +61,7 @@ def _traceable(x: Any) -> Any:
     return Value(array, label="input") if array.dtype.kind == "f" else array
 
 
-def blank_input(model: nn.Module) -> Array | None:
+def blank_input(model: nn.Module) -> NDArray | None:
     """An input that fits `model`, if it looks as if it were made of dense layers alone."""
     layers = [module for module in model.modules() if isinstance(module, _DENSE)]
     if not layers or set(model.parameters()) - {p for layer in layers for p in layer.parameters()}:
@@ -100,7 +100,7 @@ def _neurons(layer: Any) -> list[Any]:
     return layer.neurons if isinstance(layer, nn.scalar.Layer) else [layer]
 
 
-def weights_of(layer: Any) -> tuple[Array, Array | None]:
+def weights_of(layer: Any) -> tuple[NDArray, NDArray | None]:
     """(out, in) and (out,)."""
     if isinstance(layer, nn.Linear):
         return layer.weight.numpy(), None if layer.bias is None else layer.bias.numpy()
@@ -108,7 +108,7 @@ def weights_of(layer: Any) -> tuple[Array, Array | None]:
     return rows[:, :-1], rows[:, -1]
 
 
-def _first_row(values: list[Any], size: int) -> Array | None:
+def _first_row(values: list[Any], size: int) -> NDArray | None:
     numbers = np.concatenate([np.ravel(x.numpy() if isinstance(x, Value) else x)[:size] for x in values])
     return numbers[:size] if len(numbers) >= size else None
 

@@ -8,7 +8,7 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from ..engine import Array, Value, chain_rule, node_of, peek
+from ..engine import NDArray, Value, chain_rule, node_of, peek
 from ..engine.modes import deriving
 from ..nn.functional.marks import MARKS
 from .computation import BackwardPass, Computation, inputs_of, ones_like
@@ -23,7 +23,7 @@ class Flow:
 
     step: Step
     index: int
-    contribution: Array
+    contribution: NDArray
 
     @property
     def input(self) -> Value:
@@ -76,7 +76,7 @@ def role(node: Value, index: int) -> str:
 
 
 @deriving
-def slopes(node: Value) -> dict[int, Array]:
+def slopes(node: Value) -> dict[int, NDArray]:
     """What the inputs would receive from a gradient of 1. Dividing by the real one fails where that is 0."""
     if node.op in MARKS:
         return BackwardPass({node: ones_like(node)}).parts[node]
@@ -90,7 +90,9 @@ class Step:
     Formulas are written when they are first asked for, so stepping through a large graph is quick.
     """
 
-    def __init__(self, node: Value, grad: Array, sent: dict[int, Array], names: Callable[[], Names]) -> None:
+    def __init__(
+        self, node: Value, grad: NDArray, sent: dict[int, NDArray], names: Callable[[], Names]
+    ) -> None:
         self.node, self.grad, self._sent, self._names = node, grad, sent, names
 
     @property
@@ -115,7 +117,7 @@ class Step:
         return derivative_formulas(node, names, out, names.gradient(node))
 
     @cached_property
-    def _slopes(self) -> dict[int, Array]:
+    def _slopes(self) -> dict[int, NDArray]:
         return slopes(self.node)
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..engine import Array
+from ..engine import NDArray
 
 if TYPE_CHECKING:
     import graphviz
@@ -106,7 +106,7 @@ def titled(name: str, module: object) -> str:
     return f"{name}: {type(module).__name__}" if name else type(module).__name__
 
 
-def condensed(arrays: list[Array]) -> list[Array]:
+def condensed(arrays: list[NDArray]) -> list[NDArray]:
     """One array as it is. Of several, only the lowest and the highest element, which is all that is shown."""
     if len(arrays) <= 1:
         return arrays
@@ -115,7 +115,7 @@ def condensed(arrays: list[Array]) -> list[Array]:
     return [joined.min(), joined.max()] if joined.size else [joined]
 
 
-def summary(arrays: list[Array], digits: int = 4) -> str:
+def summary(arrays: list[NDArray], digits: int = 4) -> str:
     """A scalar's number, or the range of anything larger."""
     x = np.ravel(condensed(arrays))
     if x.size <= 1:
@@ -126,7 +126,7 @@ def summary(arrays: list[Array], digits: int = 4) -> str:
     return f"all {number(low, 3)}" if low == high else f"{number(low, 3)} … {number(high, 3)}"
 
 
-def peak(arrays: Iterable[Array]) -> float:
+def peak(arrays: Iterable[NDArray]) -> float:
     """The largest finite magnitude in `arrays`."""
     return max((float(np.max(np.abs(x), where=np.isfinite(x), initial=0)) for x in arrays), default=0)
 
@@ -142,7 +142,7 @@ def sign_color(x: float, largest: float) -> str:
     return tint(POSITIVE if x > 0 else NEGATIVE, abs(x) / (largest or 1)) if math.isfinite(x) else BROKEN
 
 
-def gradient_colors(grad: Array, largest: float) -> tuple[str, str]:
+def gradient_colors(grad: NDArray, largest: float) -> tuple[str, str]:
     """The fill and the ink for a gradient: its hue gives the sign, and its depth the size, on a log scale."""
     if not np.isfinite(grad).all():
         return BROKEN, PAPER

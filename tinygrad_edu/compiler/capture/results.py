@@ -27,7 +27,7 @@ def _refuse(*_: Any) -> NoReturn:
 
 
 compiled = Op("jit", _refuse, _refuse)
-_GONE = core.Node(compiled, (Value(0.0, label="inside jit"),), (np.float64("nan"),) * 2, {}, None)
+_GONE = core.Node(compiled, (Value(0.0, label="inside jit"),), (np.array(np.nan),) * 2, {}, None)
 _new = object.__new__
 
 

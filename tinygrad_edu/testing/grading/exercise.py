@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ...engine import Array, trial_run
+from ...engine import NDArray, trial_run
 from ..draws import Strategy, check_strategies
 from ..errors import GradientError, shown
 from .answer_key import AnswerKey
@@ -133,7 +133,7 @@ def _summary(miss: Miss, part: str, names: list[str]) -> str:
     return f"{what} is wrong."
 
 
-def _rounded(x: Array) -> str:
+def _rounded(x: NDArray) -> str:
     """Seven digits: beyond them, a measured gradient shows only its rounding."""
     digits: Any = {"float_kind": lambda number: f"{number + 0:.7g}"}
     text = np.array2string(x, separator=", ", threshold=40, edgeitems=2, formatter=digits)

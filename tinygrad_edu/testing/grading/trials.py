@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ...engine import Array
+from ...engine import NDArray
 from ..conventions import call_backward, gradients_of, outputs_of, without_cache
 from ..errors import GradientError
 
@@ -21,14 +21,14 @@ class Trial(NamedTuple):
     """The arguments of `forward`, and the upstream gradient: one array for each output."""
 
     inputs: tuple[Any, ...]
-    upstream: list[Array]
+    upstream: list[NDArray]
     places: list[int]  # the positions of the inputs that need a gradient
 
 
 class Outcome(NamedTuple):
     """The arrays that one call returned, or else its fault."""
 
-    arrays: Sequence[Array] = ()
+    arrays: Sequence[NDArray] = ()
     fault: str = ""
     hint: str = ""
 
@@ -56,7 +56,7 @@ def _forward(forward: Function, trial: Trial) -> tuple[Any, list[Any]]:
     return without_cache(forward(*copy.deepcopy(trial.inputs)), len(trial.upstream))
 
 
-def _backward(backward: Function, forward: Function | None, trial: Trial) -> list[Array]:
+def _backward(backward: Function, forward: Function | None, trial: Trial) -> list[NDArray]:
     try:  # first, since backward may want its cache, or something that it leaves in a variable
         cache, failure = _forward(forward, trial)[1] if forward else [], None
     except (Exception, SystemExit) as error:
