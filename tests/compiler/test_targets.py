@@ -107,3 +107,11 @@ def test_training_steps_of_awkward_sizes(listings, seed):
 
     step(normal(rows, inputs), np.arange(rows) % classes)
     assert all_made(listings(step))
+
+
+@pytest.mark.parametrize("seed", SEEDS[::11])
+def test_convolutions_of_awkward_sizes(listings, seed):
+    batch, channels, filters, side = Random(seed).choices(range(7, 20), k=4)
+    gradients = tg.grad(lambda *both: nn.functional.conv2d(*both, padding=1).tanh().sum(), (0, 1))
+    arrays = normal(batch, channels, side, side), normal(filters, channels, 3, 3) / 20
+    assert all_made(listings(agree(gradients, *arrays)))

@@ -10,6 +10,7 @@ import tinygrad_edu as tg
 from tests.compiler.native import agree, normal
 from tinygrad_edu.compiler.native.llvm import machine
 from tinygrad_edu.compiler.native.plan import products
+from tinygrad_edu.engine import assign, read
 from tinygrad_edu.engine.ops import shapes
 from tinygrad_edu.nn import functional as F
 
@@ -81,3 +82,30 @@ def test_any_reshaped_transpose_may_be_read_in_place(whenever_possible):
         return rows @ w, rows.T @ rows, x.transpose(0, 2, 1, 3).reshape(35, -1).T @ w[:35]
 
     agree(merge_heads, normal(5, 3, 37, 35), normal(3 * 35, 21))
+
+
+def test_a_product_that_is_reshaped_by_a_copy_before_it_is_added_back(whenever_possible):
+    how = {"size": (3, 1), "stride": (1, 1), "dilation": (1, 1)}
+
+    def function(x, w):
+        patches = (w @ x).T.reshape(6, 3, 1, 38, 50).transpose(0, 3, 4, 1, 2)
+        return shapes.overlap_add(patches, shape=(6, 40, 50), **how)
+
+    agree(function, normal(5, 38 * 50), normal(18, 5))
+
+
+def test_state_that_is_both_multiplied_and_added_into(whenever_possible):
+    how = {"size": (3, 1), "stride": (1, 1), "dilation": (1, 1)}
+
+    def run(decorate):
+        state, w = tg.Value(normal(6, 40, 50)), normal(18, 6) / 4
+
+        @decorate
+        def spread():
+            patches = (w @ read(state)[:, :38].reshape(6, -1)).reshape(6, 3, 1, 38, 50)
+            assign(state, shapes.overlap_add(patches.transpose(0, 3, 4, 1, 2), shape=state.shape, **how))
+
+        spread(), spread()
+        return state.numpy()
+
+    np.testing.assert_allclose(run(tg.jit(strict=True)), run(lambda f: f), atol=1e-4)

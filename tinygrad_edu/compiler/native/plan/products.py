@@ -37,18 +37,18 @@ def added_by_its_product(planner: Planner, fused: Fused, x: Node, to: View) -> b
 
     Nothing has been called in between, but for the latest call, which cleared `to`.
     """
-    node, seen = x, planner.view(x)
+    node, seen, calls = x, planner.view(x), planner.plan.calls
     while node.is_view and fused.readers[node] == 1:
         node = node.args[0]
-    calls = planner.plan.calls
-    if node.op is not linalg.matmul or fused.readers[node] > 1 or len(calls) < 2 or x.size != node.size:
+    if node.op is not linalg.matmul or fused.readers[node] > 1 or x.size != node.size:
         return False
-    if calls[-2].views[-1:] != (planner.view(node),) or seen.strides != packed_strides(x.shape, seen.order):
+    product = planner.view(node)
+    is_whole = seen.buffer is product.buffer and seen.strides == packed_strides(x.shape, seen.order)
+    clears_state = any(planner.plan.slots[port] == to.buffer.slot for port in fused.graph.lasting)
+    if not is_whole or calls[-2].views[-1:] != (product,) or clears_state:  # which the product may read
         return False
     operands, windows = _operands(planner, node), to.permuted(seen.order)
-    design = _folded(
-        planner, node, operands, C, planner.view(node), windows, _design(planner, node, operands)
-    )
+    design = _folded(planner, node, operands, C, product, windows, _design(planner, node, operands))
     if design:
         del calls[-2]
         _call(planner, design, operands, to)
