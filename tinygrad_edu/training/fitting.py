@@ -22,7 +22,8 @@ from .rollback import EarlyStopping, undone_on_error
 from .scoring import Scorer
 from .steps import Loss, steps_for
 
-MOST_ROWS_AHEAD = 1_000_000  # bounds the memory for shuffles and losses, when several epochs run in one go
+MOST_ROWS_AHEAD = 1_000_000  # bounds the memory for shuffles, when several epochs run in one go
+MOST_STEPS_AHEAD = 2**15  # and for losses: fresh memory for more would take as long as the smallest steps
 
 
 def fit(
@@ -79,7 +80,8 @@ def fit(
     trainer = Trainer(steps, (x, y), size, shuffle, history, bar)
     # With nothing to do between the epochs, many run in one go, without returning to Python.
     watched = held_out or metrics or scheduler or patience or on_epoch
-    at_once = 1 if watched else max(1, MOST_ROWS_AHEAD // len(x))
+    ahead = min(MOST_ROWS_AHEAD // len(x), MOST_STEPS_AHEAD // len(trainer.starts))
+    at_once = 1 if watched else max(1, ahead)
 
     with closing(steps), closing(bar), closing(stopping), modes_kept(model):
         for epoch in range(0, epochs, at_once):
