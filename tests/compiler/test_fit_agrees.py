@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose
 
 import tinygrad_edu as tg
 from tinygrad_edu import Value, nn, optim
-from tinygrad_edu.compiler.native.llvm import machine
 from tinygrad_edu.nn import functional as F
 
 
@@ -108,19 +107,3 @@ def test_fit_agrees(case):
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*runs eagerly")
         assert_allclose(trained(*case, compile=True), trained(*case, compile=False), rtol=1e-3, atol=1e-4)
-
-
-@pytest.mark.parametrize("rows", [400, 201, 203])
-def test_threads_gather_the_rows_of_large_shuffled_batches(rows, monkeypatch):
-    target = dataclasses.replace(machine.host(), threads=3)
-    monkeypatch.setattr(machine, "host", lambda: target)
-    x = np.random.default_rng(0).normal(size=(rows, 500)).astype(np.float32)
-
-    def losses(compile):
-        tg.seed(0)
-        model = nn.MLP(500, [64, 1], "tanh")
-        settings = {"epochs": 4, "batch_size": 100, "compile": compile, "progress": False}
-        optimizer = optim.SGD(model.parameters(), lr=0.01)
-        return tg.fit(model, x, x[:, :1], loss=F.mse_loss, optimizer=optimizer, **settings).loss
-
-    assert_allclose(losses(compile=True), losses(compile=False), rtol=1e-4)

@@ -9,13 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..engine import thread
-from .native.llvm import machine
 from .native.memory import address, aligned
 from .native.run.entries import sweeper
 from .replay import MISS, Replay
 
 NDArray = np.ndarray[Any, Any]
-MANY_BYTES = 2**16  # in a shuffled batch; so many are gathered by all the threads that the step uses
 
 
 class Sweep:
@@ -90,14 +88,13 @@ class Sweep:
         epoch, batch = divmod(start, self.per_epoch)
         raw = np.empty(stop - start, full.results[0].dtype)
         stagings = [aligned((self.size * (self.order is not None), *a.shape[1:]), a.dtype) for a in (x, y)]
-        parts = machine.host().threads if full.program.pool and stagings[0].nbytes >= MANY_BYTES else 1
         self.done = sweeper()(
             address(full.program.table), address(ragged.program.table),
             address(x), x[:1].nbytes, address(stagings[0]),
             address(y), y[:1].nbytes, address(stagings[1]),
             address(raw) - start * raw.itemsize, raw.itemsize,
             0 if self.order is None else address(self.order), len(x), self.size,
-            start, stop, epoch * len(x) + batch * self.size, parts,
+            start, stop, epoch * len(x) + batch * self.size,
         )  # fmt: skip
         self.results[start : self.done] = raw[: self.done - start]
         if self.done > start:

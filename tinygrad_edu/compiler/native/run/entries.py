@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..llvm.machine import MachineCode, host, lend_from_python
-from ..memory import FIRST_PORT, PARALLEL
+from ..memory import FIRST_PORT
 
 # A function of CPython's own kind, since ctypes takes longer to pass three arrays than a small step to run.
 # An array's data pointer comes right after its object header.
@@ -56,84 +56,39 @@ run:
 # Runs steps number `start` to `stop` on batches of x and y, and returns the number of the first not done.
 _SWEEP = f"""
 declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
-%Gather = type {{ ptr, i64, ptr, ptr, i64, i64 }}
 
-define internal void @gather(ptr %data, i64 %size, ptr %staging,
-                             ptr %rows, i64 %start, i64 %stop) alwaysinline {{
+; The address of `count` rows: in place, or if there is an order, gathered into `staging`.
+define internal ptr @batch(ptr %data, i64 %size, ptr %staging,
+                           ptr %order, i64 %seen, i64 %first, i64 %count) alwaysinline {{
 entry:
-  br label %copy
-copy:
-  %i = phi i64 [%start, %entry], [%next, %copy]
-  %entry_of_rows = getelementptr i64, ptr %rows, i64 %i
-  %row = load i64, ptr %entry_of_rows
+  %unshuffled = icmp eq ptr %order, null
+  br i1 %unshuffled, label %in_place, label %gather
+in_place:
+  %skip = mul i64 %first, %size
+  %rows = getelementptr i8, ptr %data, i64 %skip
+  ret ptr %rows
+gather:
+  %i = phi i64 [0, %entry], [%next, %gather]
+  %position = add i64 %seen, %i
+  %entry_of_order = getelementptr i64, ptr %order, i64 %position
+  %row = load i64, ptr %entry_of_order
   %from_offset = mul i64 %row, %size
   %from = getelementptr i8, ptr %data, i64 %from_offset
   %to_offset = mul i64 %i, %size
   %to = getelementptr i8, ptr %staging, i64 %to_offset
   call void @llvm.memcpy.p0.p0.i64(ptr %to, ptr %from, i64 %size, i1 false)
   %next = add i64 %i, 1
-  %more = icmp ult i64 %next, %stop
-  br i1 %more, label %copy, label %done
-done:
-  ret void
-}}
-
-; One thread's share of a gather, as a kernel. No share is empty.
-define internal i32 @gather_part(ptr %job, i64 %part) {{
-  %fields = load %Gather, ptr %job
-  %data = extractvalue %Gather %fields, 0
-  %size = extractvalue %Gather %fields, 1
-  %staging = extractvalue %Gather %fields, 2
-  %rows = extractvalue %Gather %fields, 3
-  %count = extractvalue %Gather %fields, 4
-  %parts = extractvalue %Gather %fields, 5
-  %before = mul i64 %count, %part
-  %through = add i64 %before, %count
-  %start = udiv i64 %before, %parts
-  %stop = udiv i64 %through, %parts
-  call void @gather(ptr %data, i64 %size, ptr %staging, ptr %rows, i64 %start, i64 %stop)
-  ret i32 0
-}}
-
-; The address of `count` rows: in place, or if there is an order, gathered into `staging`.
-define internal ptr @batch(ptr %data, i64 %size, ptr %staging, ptr %order, i64 %seen,
-                           i64 %first, i64 %count, ptr %parallel, i64 %parts) alwaysinline {{
-entry:
-  %job = alloca %Gather
-  %unshuffled = icmp eq ptr %order, null
-  br i1 %unshuffled, label %in_place, label %shuffled
-in_place:
-  %skip = mul i64 %first, %size
-  %these = getelementptr i8, ptr %data, i64 %skip
-  ret ptr %these
-shuffled:
-  %rows = getelementptr i64, ptr %order, i64 %seen
-  %one = icmp eq i64 %parts, 1
-  %few = icmp ult i64 %count, %parts
-  %unshared = or i1 %one, %few
-  br i1 %unshared, label %alone, label %together
-alone:
-  call void @gather(ptr %data, i64 %size, ptr %staging, ptr %rows, i64 0, i64 %count)
-  ret ptr %staging
-together:
-  %a = insertvalue %Gather undef, ptr %data, 0
-  %b = insertvalue %Gather %a, i64 %size, 1
-  %c = insertvalue %Gather %b, ptr %staging, 2
-  %d = insertvalue %Gather %c, ptr %rows, 3
-  %e = insertvalue %Gather %d, i64 %count, 4
-  %fields = insertvalue %Gather %e, i64 %parts, 5
-  store %Gather %fields, ptr %job
-  call void %parallel(ptr @gather_part, ptr %job, i64 %parts)
+  %more = icmp ult i64 %next, %count
+  br i1 %more, label %gather, label %gathered
+gathered:
   ret ptr %staging
 }}
 
 define i64 @sweep(ptr %full, ptr %ragged, ptr %x, i64 %x_size, ptr %x_staging,
                   ptr %y, i64 %y_size, ptr %y_staging,
                   ptr %results, i64 %result_size, ptr %order, i64 %rows, i64 %batch_size,
-                  i64 %start, i64 %stop, i64 %rows_seen, i64 %parts) {{
+                  i64 %start, i64 %stop, i64 %rows_seen) {{
 entry:
-  %parallel_slot = getelementptr ptr, ptr %full, i64 {PARALLEL}
-  %parallel = load ptr, ptr %parallel_slot
   %first_row = urem i64 %rows_seen, %rows
   br label %step
 step:
@@ -144,10 +99,8 @@ step:
   %short = icmp ult i64 %left, %batch_size
   %count = select i1 %short, i64 %left, i64 %batch_size
   %table = select i1 %short, ptr %ragged, ptr %full
-  %xs = call ptr @batch(ptr %x, i64 %x_size, ptr %x_staging, ptr %order, i64 %seen,
-                        i64 %first, i64 %count, ptr %parallel, i64 %parts)
-  %ys = call ptr @batch(ptr %y, i64 %y_size, ptr %y_staging, ptr %order, i64 %seen,
-                        i64 %first, i64 %count, ptr null, i64 1)
+  %xs = call ptr @batch(ptr %x, i64 %x_size, ptr %x_staging, ptr %order, i64 %seen, i64 %first, i64 %count)
+  %ys = call ptr @batch(ptr %y, i64 %y_size, ptr %y_staging, ptr %order, i64 %seen, i64 %first, i64 %count)
   %offset = mul i64 %turn, %result_size
   %result = getelementptr i8, ptr %results, i64 %offset
   %x_port = getelementptr ptr, ptr %table, i64 {FIRST_PORT}
@@ -212,4 +165,4 @@ def launcher(table: np.ndarray[Any, Any]) -> Callable[..., int]:
 @functools.cache
 def sweeper() -> Callable[..., int]:
     code = _for_ever(MachineCode(_SWEEP, host()))
-    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 17)(code.address("sweep"))
+    return ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 16)(code.address("sweep"))
