@@ -102,8 +102,9 @@ def test_recompute_saves_memory_when_compiled():
             x = wrap(lambda x: functools.reduce(lambda x, _: np.tanh(x @ w), range(8), x))(x)
         return x.sum()
 
-    w, x = normal(16, 16) / 4, normal(100, 16)
-    kept, redone = (agree(tg.grad(functools.partial(deep, wrap)), x) for wrap in (lambda f: f, tg.recompute))
+    w, x = normal(16, 16, dtype=np.float64) / 4, normal(100, 16, dtype=np.float64)
+    gradients = [tg.grad(functools.partial(deep, wrap)) for wrap in (lambda f: f, tg.recompute)]
+    kept, redone = (agree(f, x, tolerance=1e-9) for f in gradients)  # rounding grows over 64 layers
     assert costs(redone)[0] < costs(kept)[0] / 3
 
 
