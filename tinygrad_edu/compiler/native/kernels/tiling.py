@@ -101,15 +101,25 @@ def _outer(p: Problem, target: Target) -> Design:
     packs, streams, depth = _reading_b(p, lanes, rows, wide)
     per_element = (0.5 if transposable or abs(p.b[-1]) <= 4 else 1.2) if scattered else 0.15 * packs
 
-    # Walking down a column of A whose stride is a large power of two uses only a few sets of the cache.
-    copy = not p.adds and p.a[-1] != 0 and p.a[-1] * size % 1024 == 0 and p.k > 32 and p.n > 8 * columns
+    copy = not p.adds and _clashes(p.a[-1] * size) and p.k > 32 and p.n > 8 * columns
     p = p._replace(a=p.along_k(p.a, p.m)) if copy else p
-    stores = 1.5 * p.m * (vectors if p.c[-1] == 1 else p.n)
+    stores = 1.5 * p.m * vectors if p.c[-1] == 1 else _scattering(p, columns, depth)
     work = step * p.k + stores + copy * p.m * p.k
     cycles, sharing = _shared(p, (rows, columns, depth), work, per_element * p.k * p.n, target)
     return Design(
         cycles, OuterProduct(*p, lanes, rows, columns, depth, *sharing, packs, streams), copies=(copy, False)
     )
+
+
+def _clashes(stride: int) -> bool:
+    """Whether steps of so many bytes use only a few sets of the cache, as a large power of two does."""
+    return stride != 0 and stride % 1024 == 0
+
+
+def _scattering(p: Problem, columns: int, depth: int) -> float:
+    """The cycles to write C element by element. Each later stretch of k reads it and writes it again."""
+    passes = 2 * math.ceil(p.k / depth) - 1
+    return passes * p.m * p.n * (16 if columns > 8 and _clashes(p.c[-1] * p.dtype.itemsize) else 1.5)
 
 
 def _reading_b(p: Problem, lanes: int, rows: int, wide: int) -> tuple[bool, bool, int]:
