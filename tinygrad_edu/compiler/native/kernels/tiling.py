@@ -91,7 +91,7 @@ def _outer(p: Problem, target: Target) -> Design:
         return IMPOSSIBLE
     lanes, size = target.lanes(p.dtype), p.dtype.itemsize
     vectors = -(-p.n // lanes)
-    scattered, transposable = p.b[-1] != 1 and p.n > 1, p.b[-2] == 1 and p.k >= lanes
+    scattered, transposable = _lie_of_b(p, lanes)
     fetch = 0 if scattered else _fetch(p, lanes)
     step, rows, wide = _best_tile(
         p.m, vectors, lambda r, c: r * c + (c if r > 1 else 1) < target.registers, fetch
@@ -111,6 +111,12 @@ def _outer(p: Problem, target: Target) -> Design:
     )
 
 
+def _lie_of_b(p: Problem, lanes: int) -> tuple[bool, bool]:
+    """Whether a row of B is scattered in memory; and if so, whether squares of B can be transposed."""
+    scattered = p.b[-1] != 1 and p.n > 1
+    return scattered, scattered and p.b[-2] == 1 and p.k >= lanes
+
+
 def _clashes(stride: int) -> bool:
     """Whether steps of so many bytes use only a few sets of the cache, as a large power of two does."""
     return stride != 0 and stride % 1024 == 0
@@ -124,7 +130,7 @@ def _scattering(p: Problem, columns: int, depth: int) -> float:
 
 def _reading_b(p: Problem, lanes: int, rows: int, wide: int) -> tuple[bool, bool, int]:
     """For tiles of `rows` by `wide` registers: an `OuterProduct`'s `packs`, `streams` and `depth`."""
-    size, scattered = p.dtype.itemsize, p.b[-1] != 1 and p.n > 1
+    size, (scattered, transposable) = p.dtype.itemsize, _lie_of_b(p, lanes)
     long = p.k * p.n * size > L2 and p.n > 8 * wide * lanes
     if is_folded(p.b[-2]):  # windows overlap, so they take less room in the cache than a copy would
         packs = scattered
@@ -132,7 +138,6 @@ def _reading_b(p: Problem, lanes: int, rows: int, wide: int) -> tuple[bool, bool
         return False, True, _even_stretch(p.k, 256, 1)
     else:
         awkward, spread_out = scattered or p.n % lanes > 0, abs(p.b[-2]) * size * p.k > L1
-        transposable = scattered and p.b[-2] == 1 and p.k >= lanes
         packs = (awkward and p.m > rows) or (spread_out and p.m > 2 * rows) or transposable
         if long and not packs:
             return False, False, min(p.k, 8)  # B is read just once, and memory is fastest along its rows
