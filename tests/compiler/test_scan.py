@@ -472,6 +472,12 @@ def test_no_turns_one_turn_and_empty_rows(shape):
     rolled(lambda xs: tg.scan(lambda h, x: (h + x.sum(), x * h), 1.0, xs), normal(*shape), loops=0)
 
 
+@pytest.mark.parametrize("view", ["w.T", "w[::-1]", "w.reshape(-1)[:9].reshape(3, 3)"])
+def test_a_turn_takes_a_view_of_an_array_argument(view):
+    turn = eval(f"lambda w: lambda h, x: (np.tanh(h @ {view} + x), h)", {"np": np})
+    rolled(lambda w, xs: tg.scan(turn(w), xs[0], xs), *doubles((3, 3), (9, 2, 3)), loops=1)
+
+
 @pytest.fixture
 def two_threads(monkeypatch):
     target = replace(machine.host(), threads=2)

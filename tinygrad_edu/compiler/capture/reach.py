@@ -31,6 +31,7 @@ from .purity import (
     is_settled,
     is_stock,
 )
+from .stand_in import StandIn
 
 # Ways to a Value's numbers or its past of which no listener hears.
 _UNHEARD = {"node", "origin", "buffer", "grad_buffer", "frozen", "frozen_grad", "has_grad", "_data", "_grad"}
@@ -244,7 +245,8 @@ class Reach:
             self._queue.append((kind, name, True))
             self.guards.kind(thing, name)
         is_library = kind in (ModuleType, FunctionType) and (is_stock(thing) or is_pythons(thing))
-        if (names := namespace(thing)) is not None and not is_library:
+        # A scan's turn may meet a stand-in, whose attributes only keep track of its views.
+        if (names := namespace(thing)) is not None and not is_library and kind is not StandIn:
             self.guards.names(thing, name, count_only=is_stock(kind) or (kind is FunctionType and not names))
 
     def _open_class(self, kind: type) -> None:
