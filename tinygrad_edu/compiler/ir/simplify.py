@@ -140,6 +140,9 @@ class _Rewriter:
             same = args[1 if numbers[0] else 2]
         elif op is ew.bitwise_and and 0 in numbers:
             same = args[numbers.index(0)]
+        elif op is ew.less_equal and (larger := self._known.get((ew.maximum, args))):
+            # x ≤ c just where max(x, c) ≤ c, and so x need not be kept as well
+            return self.make(op, larger, args[1]) if larger.op is ew.maximum and larger.args == args else None
         elif op is ew.power and numbers[1] is not None and args[0].dtype == node.dtype:
             return self._power(args[0], float(numbers[1]))
         return self.broadcast(same, node.shape) if same and same.dtype == node.dtype else None
@@ -166,6 +169,8 @@ class _Rewriter:
             return reduce(lambda total, term: self.make(ew.add, total, term), terms)
         if op is linalg.matmul and (rows := self._sparse.product(node)):
             return rows
+        if op is reductions.sum and node.size < x.size and (rows := self._sum_of_rows(node)):
+            return rows
         if op is shapes.transpose:
             return self._transpose(x, tuple(node.options["axes"]))
         if op is shapes.reshape:
@@ -178,6 +183,18 @@ class _Rewriter:
         if (x.size, x.dtype) == (node.size, node.dtype) and _keeps_order(node):
             return self.reshape(x, node.shape)
         return None
+
+    def _sum_of_rows(self, total: Node) -> Node | None:
+        """A sum over the first axes needs no reshape of them. Without one, it may be known or may fuse."""
+        (x,), count = total.args, len(total.options["axis"])
+        if x.op is not shapes.reshape or tuple(total.options["axis"]) != tuple(range(count)):
+            return None
+        source, kept = x.args[0], x.shape[count:]
+        first = source.ndim - len(kept)
+        if first < 1 or source.shape[first:] != kept:
+            return None
+        options = total.options | {"axis": tuple(range(first))}
+        return self.reshape(self.make(reductions.sum, source, **options), total.shape)
 
     def _transpose(self, x: Node, axes: tuple[int, ...]) -> Node | None:
         if axes == tuple(range(len(axes))):
