@@ -24,7 +24,7 @@ def costs(compiled):
     """The bytes of all temporaries together, and the elements that all kernels touch."""
     program = compiled.compiled.replays[0].program
     planned = plan(fuse(simplify(program.recorded)), program.ports, host())
-    touched = sum(np.prod(getattr(kernel, "shape", 0)) for kernel, _ in planned.calls)
+    touched = sum(np.prod(getattr(kernel, "shape", 0)) for kernel, *_ in planned.calls)
     return emit(planned).arena_bytes, touched
 
 

@@ -14,4 +14,4 @@ def test_a_wide_layer_writes_whole_vectors(rows, inputs, outputs, features, thre
     target = Target("x86_64-unknown-linux-gnu", "x86-64", features, threads)
     x, weight = (inputs, 1), (1, inputs)
     design = design_matmul((rows, outputs), inputs, x, weight, None, np.dtype(np.float32), target, None)
-    assert design.kernel.c[-1] == 1 or type(design.kernel).__name__ == "DotProduct"
+    assert design.ways[0].kernel.c[-1] == 1 or type(design.ways[0].kernel).__name__ == "DotProduct"

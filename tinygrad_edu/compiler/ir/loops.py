@@ -42,6 +42,10 @@ class Turns:
             end += -end % 64  # each result starts a cache line
         return places, end
 
+    def stacks(self, place: Options) -> bool:
+        """Whether the result at `place` has a row for each turn, and is no carry."""
+        return any(port >= self.carried and where == place for port, where in self.layout()[0].items())
+
     def __str__(self) -> str:
         heading = f"{self.length} turns{', last first' * self.reverse}, carrying {self.carried} ports:"
         return "\n    ".join([heading, *str(self.body).splitlines()]) + "\n"

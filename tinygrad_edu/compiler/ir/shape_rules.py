@@ -108,7 +108,7 @@ RULES: dict[Op, Rule] = {
     **dict.fromkeys((shapes.concatenate, shapes.stack), _moved),
     indexing.index: _indexed,
     indexing.scatter_all: _of_given_shape,
-    loop: lambda op, *args, turns: ((turns.layout()[1],), np.dtype(np.uint8)),
+    loop: lambda op, *args, turns, **_: ((turns.layout()[1],), np.dtype(np.uint8)),
     unpack: lambda op, block, start, shape, dtype: (shape, dtype),
     take: lambda op, x, rows: ((rows.size, *x.shape[1:]), x.dtype),
     **dict.fromkeys((activations.softmax, activations.log_softmax), _along_axis),

@@ -114,5 +114,5 @@ def _factors(call: Call) -> tuple[Value, ...]:
 
 def _product(left: Later, right: Later, shape: tuple[int, ...], known: Given) -> Value:
     """(turns, m, k) and (turns, k, n) → (m, turns · k) @ (turns · k, n)."""
-    wide, tall = left(known).transpose(1, 0, 2).reshape(shape[0], -1), right(known).reshape(-1, shape[1])
-    return linalg.matmul(wide, tall)  # type: ignore[no-any-return]
+    a, b = left(known).transpose(0, 2, 1).reshape(-1, shape[0]), right(known).reshape(-1, shape[1])
+    return linalg.matmul(a.T, b)  # type: ignore[no-any-return]

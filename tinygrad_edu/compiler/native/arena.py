@@ -3,23 +3,48 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from itertools import accumulate
 
 from .memory import ALIGNMENT, Buffer
 
+MOST_CACHED = 2**20  # bytes
+MOST_KINDS = 32  # each takes room of its own
+
 
 def place_in_arena(uses: list[list[Buffer]]) -> int:
-    """Give each temporary an offset, and return the arena's size. `uses` lists the buffers of each kernel."""
+    """Give each temporary an offset, and return the arena's size. `uses` lists the buffers of each kernel.
+
+    Memory that passes from one core to another is slow to write. So a buffer that threads share out only
+    follows one that is shared out alike, unless it is too large to stay in their caches anyway.
+    """
+
+    def kind(buffer: Buffer) -> Hashable:
+        return (buffer.period, buffer.nbytes) if buffer.period and buffer.nbytes <= MOST_CACHED else None
+
+    kinds = {kind(buffer) for buffers in uses for buffer in buffers}
+    return _place(uses, kind if len(kinds) <= MOST_KINDS else lambda _: None)
+
+
+def _place(uses: list[list[Buffer]], kind: Callable[[Buffer], Hashable]) -> int:
+    """Each kind of buffer has a stretch of the arena to itself."""
     last_use = {buffer: turn for turn, buffers in enumerate(uses) for buffer in buffers}
-    arena, placed = _Arena(), set()
+    arenas: dict[Hashable, _Arena] = defaultdict(_Arena)
+    placed: dict[Buffer, _Arena] = {}
     for turn, buffers in enumerate(uses):
         for buffer in buffers:
             if buffer not in placed:
-                placed.add(buffer)
-                buffer.offset = arena.take(_rounded(buffer))
+                placed[buffer] = arenas[kind(buffer)]
+                buffer.offset = placed[buffer].take(_rounded(buffer))
         for buffer in dict.fromkeys(buffers):
             if last_use[buffer] == turn:
-                arena.give_back(buffer.offset, buffer.offset + _rounded(buffer))
-    return arena.size
+                placed[buffer].give_back(buffer.offset, buffer.offset + _rounded(buffer))
+    *starts, size = accumulate((arena.size for arena in arenas.values()), initial=0)
+    start_of = dict(zip(arenas.values(), starts))
+    for buffer, arena in placed.items():
+        buffer.offset += start_of[arena]
+    return size
 
 
 def _rounded(buffer: Buffer) -> int:

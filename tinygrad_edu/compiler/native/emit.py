@@ -15,6 +15,7 @@ from .kernels.repeat import Repeat
 from .llvm.builder import Function, Index, Int
 from .llvm.vectors import UINT8
 from .memory import (
+    APART,
     ARENA,
     FIRST_PORT,
     PARALLEL,
@@ -57,7 +58,7 @@ def emit(plan: Plan) -> Emitted:
         _interpreter(f, kernels, slot)
     else:
         arena_bytes = _place_temporaries(plan.calls, larger_than=MOST_STACK_BYTES)
-        tiny = (_kernel_body(kernel, len(views))[0] for kernel, views in plan.calls if kernel.is_tiny)
+        tiny = (_kernel_body(kernel, len(views))[0] for kernel, views, _ in plan.calls if kernel.is_tiny)
         inlines = sum(body.count("\n") for body in tiny) <= MOST_INLINED_LINES
         _straight_line(f, plan.calls, numbers)
     f.do("ret i32 0")
@@ -78,11 +79,13 @@ def _with_bodies_emitted(plan: Plan) -> tuple[Plan, dict[int, str]]:
         return in_slot(slot)
 
     for position, body in plan.bodies.items():
-        (kernel, ports), inner = plan.calls[position], emit(body)
+        (kernel, ports, _), inner = plan.calls[position], emit(body)
         table = {slot: in_slot(slot) for slot in range(FIRST_PORT)} | dict(enumerate(ports, FIRST_PORT))
         assert isinstance(kernel, Repeat)
-        table[ARENA] = temporary((kernel.parts, inner.arena_bytes), UINT8)
-        kernel = replace(kernel, moves=(*kernel.moves, (ARENA, 0, inner.arena_bytes)))
+        room = inner.arena_bytes + APART * (kernel.parts > 1)
+        table[ARENA] = temporary((kernel.parts, room), UINT8)
+        table[ARENA].buffer.period = kernel.parts * room * (kernel.parts > 1)
+        kernel = replace(kernel, moves=(*kernel.moves, (ARENA, 0, room)))
         table |= {slot: held(x) for slot, x in {STEP: inner.text, **inner.constants, **inner.bodies}.items()}
         plan.calls[position] = Call(kernel, tuple(table[slot] for slot in range(len(table))))
     return plan, bodies
@@ -90,15 +93,16 @@ def _with_bodies_emitted(plan: Plan) -> tuple[Plan, dict[int, str]]:
 
 def _distinct_kernels(plan: Plan) -> tuple[Kernels, dict[int, int]]:
     """The kernels to define, and the position among them of each call's kernel, by its `id`."""
-    by_identity = {id(k): (k, len(views)) for k, views in plan.calls if not isinstance(k, Instructions)}
+    by_identity = {id(k): (k, len(views)) for k, views, _ in plan.calls if not isinstance(k, Instructions)}
     distinct = list(dict.fromkeys(by_identity.values()))
     positions = {entry: i for i, entry in enumerate(distinct, len(plan.opcodes))}
     return plan.opcodes + distinct, {key: positions[entry] for key, entry in by_identity.items()}
 
 
 def _place_temporaries(calls: list[Call], larger_than: int) -> int:
-    uses = [[view.buffer for view in views if view.buffer.slot == ARENA] for _, views in calls]
-    return place_in_arena([[buffer for buffer in used if buffer.nbytes > larger_than] for used in uses])
+    uses = [[view.buffer for view in views if view.buffer.slot == ARENA] for _, views, _ in calls]
+    lasting = [buffer for used in uses for buffer in used if buffer.lasts]
+    return place_in_arena([[x for x in used if x.nbytes > larger_than] for used in (lasting, *uses, lasting)])
 
 
 def _module(step: Function, kernels: Kernels, inlines: bool, vector_bytes: int) -> str:
@@ -142,7 +146,7 @@ def _invoke(f: Function, kernel: Kernel, number: int, addresses: list[str], shar
 
 
 def _straight_line(f: Function, calls: list[Call], numbers: dict[int, int]) -> None:
-    shared = f.stack(f"[{max((len(views) for _, views in calls), default=1)} x ptr]")
+    shared = f.stack(f"[{max((len(views) for _, views, _ in calls), default=1)} x ptr]")
     on_stack: dict[Buffer, str] = {}
 
     def address(buffer: Buffer, start: int) -> str:
@@ -152,14 +156,14 @@ def _straight_line(f: Function, calls: list[Call], numbers: dict[int, int]) -> N
             on_stack[buffer] = f.stack(f"[{buffer.nbytes} x i8]")
         return f.value(f"getelementptr i8, ptr {on_stack[buffer]}, i64 {start}")
 
-    for kernel, views in calls:
+    for kernel, views, _ in calls:
         _invoke(f, kernel, numbers[id(kernel)], [address(view.buffer, view.start) for view in views], shared)
 
 
 def _instructions(calls: list[Call], numbers: dict[int, int]) -> np.ndarray[Any, Any]:
     """For each call the kernel's number, then a word for each operand."""
     words: list[int] = []
-    for kernel, views in calls:
+    for kernel, views, _ in calls:
         words += (
             kernel.words
             if isinstance(kernel, Instructions)

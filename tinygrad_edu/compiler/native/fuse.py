@@ -41,6 +41,10 @@ class Fused:
             [*(arg for node in self.graph.nodes for arg in node.args), *self.graph.writes.values()]
         )
 
+    @cached_property
+    def last_reader(self) -> dict[Node, Node]:
+        return {arg: node for node in self.graph.nodes for arg in node.args}
+
     def __str__(self) -> str:
         names, lines = self.graph.names(), []
         for group in self.groups:

@@ -14,9 +14,10 @@ from ..ir.graph import Node, Shape, unpack
 from .llvm.vectors import UINT8, DType
 
 # Compiled code finds everything through one table of addresses. These are its first slots; ports follow.
-STEP, ARENA, SCALARS, PARALLEL, CALLBACK, FIRST_PORT = range(6)
+STEP, ARENA, SCALARS, PARALLEL, CALLBACK, TURN, FIRST_PORT = range(7)
 SLOT_BITS = 24
 ALIGNMENT = 64
+APART = 4096  # bytes between what two cores keep writing, so that neither fetches the other's by accident
 
 
 @dataclass(slots=True, eq=False)
@@ -26,6 +27,8 @@ class Buffer:
     slot: int
     nbytes: int = 0
     offset: int = 0
+    lasts: bool = False  # from one turn of a loop to the next
+    period: int = 0  # in bytes, if several threads write it: see `Way`
 
 
 class View(NamedTuple):
@@ -81,9 +84,16 @@ def address(array: np.ndarray[Any, Any]) -> int:
     return int(array.ctypes.data)
 
 
+def margin(nbytes: int) -> int:
+    """Room to leave after so many bytes. A core fetches several tiles ahead of a product, also past the end
+    of a matrix, and would take from another core whatever lies there."""
+    return min(nbytes // 2, 2**17) // ALIGNMENT * ALIGNMENT if nbytes >= 2**15 else 0
+
+
 def aligned(shape: Shape, dtype: Any) -> np.ndarray[Any, Any]:
     """An empty array that starts on a cache line, so that no vector straddles two."""
-    raw = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + ALIGNMENT, np.uint8)
+    nbytes = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(nbytes + margin(nbytes) + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, raw, -address(raw) % ALIGNMENT)
 
 

@@ -44,8 +44,13 @@ class Loop(Kernel):
     steps: tuple[Step, ...]
     stores: tuple[Store, ...]
     width: int
-    parts: int
     is_tiny: bool
+    parts: int = 1
+    cut: int = 0  # the axis that the parts share out
+
+    @property
+    def written(self) -> list[int]:
+        return [store.operand for store in self.stores]
 
     def __str__(self) -> str:
         ops = [step.op.name for step in self.steps if step.op] + ["reduce"] * any(self.reduced)
@@ -83,7 +88,7 @@ class _Writer:
             self.loop.shape[axis],
             self.loop.width if innermost else 1,
             lambda i, n: self.nest(axes[1:], {**at, axis: i}, n if innermost else lanes, inner),
-            *((self.part, self.loop.parts) if [axis] == self.kept[:1] else ()),
+            *((self.part, self.loop.parts) if axis == self.loop.cut else ()),
         )
 
     def locate(self, operand: int, dtype: DType, at: Position) -> tuple[Pointer, int]:
@@ -127,4 +132,6 @@ class _Writer:
 
         self.nest(self.gone, at, lanes, add_term)
         there, stride = self.locate(operand, dtype, at)
+        if self.loop.parts > 1 and self.loop.cut in self.gone:
+            there += self.part * math.prod(self.loop.shape[axis] for axis in self.kept)
         there.store((total.get().fold(combine, neutral) if folds else total.get()).astype(dtype), stride)

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 import math
 import operator
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...ir.graph import Shape
 from ..llvm.builder import Function, Int
@@ -34,6 +35,24 @@ def _lines(matrix: Pointer, stride: Any, start: Int, count: int) -> list[Pointer
     return [first + i * stride for i in range(count)]
 
 
+def _plus(sums: Sums, rows: list[Pointer], stride: int, relation: str, number: Int) -> Sums:
+    """`sums`, plus what lies in `rows` if `number` is ("eq") or is not ("ne") zero."""
+    if relation == "ne" and number == 0:
+        return sums
+    totals = {at: Variable(x) for at, x in sums.items()}
+    with rows[0].function.when(relation, number, 0):
+        for (i, j), x in sums.items():
+            totals[i, j].set(x + (rows[i] + j * stride).load(x.lanes, stride))
+    return {at: total.get() for at, total in totals.items()}
+
+
+class _Operands(NamedTuple):
+    a: Pointer
+    b: Pointer
+    more: list[Pointer]  # the number of the turn and the panels, if it `keeps` them; then any bias
+    c: Pointer
+
+
 @dataclass(frozen=True)
 class Matmul(Kernel):
     """(..., m, k) @ (..., k, n). The loops run over: batch, blocks of rows, stretches of k, columns, rows."""
@@ -52,63 +71,67 @@ class Matmul(Kernel):
     rows: int  # of a tile
     columns: int
     depth: int  # of a stretch of k, chosen so that what is reused stays in the cache
-    blocks: int
-    split: str  # what the threads share out: "batch", "m" or "n"
-    parts: int
     is_tiny: bool
+    blocks: int
+    bias: Shape | None = field(default=None, kw_only=True)  # the strides of a vector to add to C
+    cut: str = field(default="batch", kw_only=True)  # what the parts share out: "batch", "m", "n" or "k"
+    parts: int = field(default=1, kw_only=True)
 
     def __str__(self) -> str:
         sizes = f"{[*self.batch, self.m, self.k]} @ {[*self.batch, self.k, self.n]}"
         return f"{type(self).__name__} {sizes}, tiles of {self.rows} × {self.columns}"
 
     def emit(self, f: Function, addresses: list[str], part: Int) -> None:
-        shares: dict[str, Share] = {"batch": (0, 1), "m": (0, 1), "n": (0, 1), self.split: (part, self.parts)}
+        # The sum runs over the matrices that are `together`, or if there is only one, over its stretches.
+        cut = "together" if self.cut == "k" and self.together > 1 else self.cut
+        shares: dict[str, Share] = defaultdict(lambda: (0, 1), {cut: (part, self.parts)})
+        groups, turns = math.prod(self.batch) // self.together, -(-self.k // self.depth)
+        own = part * (groups * self.m * self.n) if self.cut == "k" else 0
 
-        def matrix(group: Int, member: Int) -> None:
-            a, b, c = (Pointer(f, address, self.dtype) for address in addresses)
-            item = group * self.together + member
+        def each(name: str, count: int, body: Callable[[Int, Int], None]) -> None:
+            """body(i, how many came before it), for this part's share of range(count)."""
+            mine, parts = shares[name]
+            start, stop = mine * count // parts, (mine + 1) * count // parts
+            # Stretches go from last to first, to begin with what the kernel before has left in the cache.
+            f.loop(0, stop - start, lambda n: body(n * -1 + stop - 1 if name == "k" else start + n, n))
+
+        def matrix(item: Int, before: Int) -> None:
+            a, b, *more, c = (Pointer(f, address, self.dtype) for address in addresses)
             for axis in reversed(range(len(self.batch))):
                 i, item = item % self.batch[axis], item // self.batch[axis]
                 a, b, c = a + i * self.a[axis], b + i * self.b[axis], c + i * self.c[axis]
+            operands = _Operands(a, b, more, c + own)
 
             def block(number: Int) -> None:
                 rows = (shares["m"][0] * self.blocks + number, shares["m"][1] * self.blocks)
-                turns = -(-self.k // self.depth)
-                f.loop(0, turns, lambda turn: self._stretch(f, a, b, c, turn, member, rows, shares["n"]))
+                each("k", turns, lambda t, n: self._stretch(operands, t, before + n, rows, shares["n"]))
 
             f.loop(0, self.blocks, block)
 
-        def group(number: Int, _: int) -> None:
-            f.loop(0, self.together, lambda member: matrix(number, member))
+        def group(number: Int, _: Int) -> None:
+            each("together", self.together, lambda i, before: matrix(number * self.together + i, before))
 
-        f.tiles(math.prod(self.batch) // self.together, 1, group, *shares["batch"])
+        each("batch", groups, group)
 
-    def _stretch(
-        self,
-        f: Function,
-        a: Pointer,
-        b: Pointer,
-        c: Pointer,
-        turn: Int,
-        member: Int,
-        rows: Share,
-        columns: Share,
-    ) -> None:
+    def _stretch(self, x: _Operands, turn: Int, earlier: Int, rows: Share, columns: Share) -> None:
         """Add stretch number `turn` of the sum over k to a share of C, one panel of columns at a time."""
-        k = turn * self.depth
+        f, k = x.a.function, turn * self.depth
         depth = self.depth if self.k % self.depth == 0 else f.least(self.depth, k * -1 + self.k)
 
         def panel(j: Int, width: int) -> None:
-            right = self.prepare(f, b, k, j, width, depth)
+            right = self.prepare(f, x, k, j, width, depth)
 
             def tile(i: Int, height: int) -> None:
-                left = _lines(a + k * self.a[-1], self.a[-2], i, height)
-                out = _lines(c + j * self.c[-1], self.c[-2], i, height)
+                left = _lines(x.a + k * self.a[-1], self.a[-2], i, height)
+                out = _lines(x.c + j * self.c[-1], self.c[-2], i, height)
                 for row in out if self._jumps(self.m, self.c) else ():
                     (row + 2 * self.columns).prefetch(width)
-                self._store(
-                    f, self.tile(f, left, right, width, depth), out, 1 if self.adds else turn + member
-                )
+                sums = self.tile(f, left, right, width, depth)
+                if self.bias:
+                    down, across = self.bias
+                    bias = _lines(x.more[-1] + j * across, down, i, height)
+                    sums = _plus(sums, bias, across, "eq", turn)
+                self._store(sums, out, earlier)
 
             f.tiles(self.m, self.rows, tile, *rows)
 
@@ -118,19 +141,14 @@ class Matmul(Kernel):
         """Whether a panel is too many short pieces of a large matrix for the processor to fetch ahead."""
         return rows > 8 and strides[-1] == 1 and self.n > 4 * self.columns and rows * self.n > 32768
 
-    def _store(self, f: Function, sums: Sums, rows: list[Pointer], earlier: Int) -> None:
-        """Write the sums, or add them to `earlier` ones: one by one, since folded rows may overlap."""
-        places = [(rows[i] + j * self.c[-1], x) for (i, j), x in sums.items()]
-        if not isinstance(earlier, int):
-            totals = [(place, Variable(x)) for place, x in places]
-            with f.when("ne", earlier, 0):
-                for place, total in totals:
-                    total.set(total.get() + place.load(total.start.lanes, self.c[-1]))
-            places, earlier = [(place, total.get()) for place, total in totals], 0
-        for place, x in places:
-            place.store(x + place.load(x.lanes, self.c[-1]) if earlier else x, self.c[-1])
+    def _store(self, sums: Sums, rows: list[Pointer], earlier: Int) -> None:
+        """Write the sums, or add them to `earlier` ones: one by one if it `adds`, since rows may overlap."""
+        across = self.c[-1]
+        for (i, j), x in (sums if self.adds else _plus(sums, rows, across, "ne", earlier)).items():
+            place = rows[i] + j * across
+            place.store(x + place.load(x.lanes, across) if self.adds else x, across)
 
-    def prepare(self, f: Function, b: Pointer, k: Int, j: Int, columns: int, depth: Int) -> Panel:
+    def prepare(self, f: Function, x: _Operands, k: Int, j: Int, columns: int, depth: Int) -> Panel:
         """Where the tiles find the panel of B that starts at row `k` and column `j`."""
         raise NotImplementedError
 
@@ -143,24 +161,37 @@ class Matmul(Kernel):
 class OuterProduct(Matmul):
     packs: bool  # copy each panel of B into a tight buffer first
     streams: bool  # read B where it lies, far from the cache, and ask for it two panels ahead
+    keeps: bool  # in the body of a loop whose turns all have the same B: pack it in the first turn only
+
+    def __str__(self) -> str:
+        return super().__str__() + ", packed once" * self.keeps
 
     def _vectors(self, columns: int) -> dict[int, int]:
         return {j: min(self.lanes, columns - j) for j in range(0, columns, self.lanes)}
 
-    def prepare(self, f: Function, b: Pointer, k: Int, j: Int, columns: int, depth: Int) -> Panel:
+    def prepare(self, f: Function, x: _Operands, k: Int, j: Int, columns: int, depth: Int) -> Panel:
         down, across = self.b[-2:]
-        b, k = (b + j * across, k) if is_folded(down) else (b + (j * across + k * down), 0)
+        b, first = (x.b + j * across, k) if is_folded(down) else (x.b + (j * across + k * down), 0)
 
         def in_place(row: Int, column: Int) -> Pointer:
-            there: Pointer = b + (offset(k + row, down) + column * across)
+            there: Pointer = b + (offset(first + row, down) + column * across)
             return there
 
-        return self._packed(f, in_place, columns, depth) if self.packs else in_place
+        if not self.packs:
+            return in_place
+        width = columns + -columns % self.lanes
+        if self.keeps:
+            turn, packed = x.more[0], x.more[1] + (j * self.k + k * width)
+            with f.when("eq", turn.name, "null", "ptr"):
+                self._pack(f, in_place, packed, columns, depth)
+        else:
+            packed = Pointer(f, f.stack(f"[{self.depth * width * self.dtype.itemsize} x i8]"), self.dtype)
+            self._pack(f, in_place, packed, columns, depth)
+        return lambda row, column: packed + (row * width + column)
 
-    def _packed(self, f: Function, b: Panel, columns: int, depth: Int) -> Panel:
+    def _pack(self, f: Function, b: Panel, packed: Pointer, columns: int, depth: Int) -> None:
         (down, across), lanes = self.b[-2:], self.lanes
         width = columns + -columns % lanes
-        packed = Pointer(f, f.stack(f"[{self.depth * width * self.dtype.itemsize} x i8]"), self.dtype)
 
         def copy_row(k: Int) -> None:
             row = b(k, 0)
@@ -175,10 +206,9 @@ class OuterProduct(Matmul):
                 (packed + ((k + i) * width + j)).store(line)
 
         squares = depth // lanes if down == 1 and across > 4 and columns > 2 else 0
-        f.loop(0, squares, lambda s: f.tiles(columns, lanes, lambda j, n: transpose_square(s * lanes, j, n)))
+        f.tiles(columns, lanes, lambda j, n: f.loop(0, squares, lambda s: transpose_square(s * lanes, j, n)))
         if not (squares and self.k % lanes == self.depth % lanes == 0):
             f.loop(squares * lanes, depth, copy_row)
-        return lambda k, j: packed + (k * width + j)
 
     def tile(self, f: Function, a: list[Pointer], b: Panel, columns: int, depth: Int) -> Sums:
         real, across = self._vectors(columns), 1 if self.packs else self.b[-1]
@@ -190,6 +220,10 @@ class OuterProduct(Matmul):
             right, along = b(k, 0), k * self.a[-1]
             if self.streams:
                 (right + 2 * self.columns).prefetch(columns)
+            if self.a[-2] == 1 and self.a[-1] > 16 and self.m * self.k > 2**17:
+                (a[0] + (along + 24)).prefetch(
+                    1
+                )  # A lies by columns, so later tiles read the next line of each
             row = {j: (right + j * across).load(n, across) for j, n in vectors.items()}
             for i, left in enumerate(a):
                 element = (left + along).load(1)
@@ -207,8 +241,8 @@ class OuterProduct(Matmul):
 class DotProduct(Matmul):
     """Both operands must run contiguously along k."""
 
-    def prepare(self, f: Function, b: Pointer, k: Int, j: Int, columns: int, depth: Int) -> Panel:
-        starts = _lines(b + k * self.b[-2], self.b[-1], j, columns)
+    def prepare(self, f: Function, x: _Operands, k: Int, j: Int, columns: int, depth: Int) -> Panel:
+        starts = _lines(x.b + k * self.b[-2], self.b[-1], j, columns)
         return lambda row, column: starts[column] + row
 
     def tile(self, f: Function, a: list[Pointer], b: Panel, columns: int, depth: Int) -> Sums:

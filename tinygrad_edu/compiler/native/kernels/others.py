@@ -27,6 +27,10 @@ class Rows(Serial):
     lanes: int
     adds: bool
 
+    @property
+    def written(self) -> tuple[int]:
+        return (0 if self.adds else 2,)
+
     def __str__(self) -> str:
         return f"{'add' if self.adds else 'take'} {self.count} rows of {list(self.shape)}"
 
@@ -59,6 +63,7 @@ class Check(Serial):
     """Fails unless one boolean is true."""
 
     is_tiny = can_fail = True
+    written = ()
 
     def __str__(self) -> str:
         return "check"

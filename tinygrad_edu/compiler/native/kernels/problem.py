@@ -17,7 +17,7 @@ from ..memory import packed_strides
 Axes = tuple[tuple[int, int], ...]  # lengths and strides, from outermost to innermost
 Strides = tuple[Any, ...]  # each is an `int`, or `Axes` for an axis that is folded
 A, B, C = range(3)
-_AXES_OF = ("mk", "kn", "mn")
+AXES_OF = ("mk", "kn", "mn")
 
 
 class Folds(NamedTuple):
@@ -75,7 +75,7 @@ def with_folds(p: Problem, folds: Folds, threads: int) -> Problem | None:
 
     Vectors need contiguous runs, so the axis that has them keeps only a run, and the rest joins the batch.
     """
-    axes = dict(zip(_AXES_OF[folds.matrix], (folds.rows, folds.columns)))
+    axes = dict(zip(AXES_OF[folds.matrix], (folds.rows, folds.columns)))
     along = next((name for name in axes if axes[name] and axes[name][-1][1] == 1), None)
     if along is None:
         return None
@@ -109,7 +109,7 @@ def _into_batch(p: Problem, name: str, count: int) -> Problem:
     """Cut axis m, n or k into `count` equal stretches, which become the last axis of the batch."""
     size = getattr(p, name) // count
     changes: dict[str, Any] = {name: size}
-    for matrix, names in zip("abc", _AXES_OF):
+    for matrix, names in zip("abc", AXES_OF):
         *batch, down, across = getattr(p, matrix)
         own = dict(zip(names, (down, across)))
         step = offset(size, own.get(name, 0))

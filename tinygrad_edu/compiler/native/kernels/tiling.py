@@ -12,6 +12,8 @@ from ...ir.graph import Shape
 from ..llvm.machine import Target
 from ..llvm.vectors import DType
 from ..memory import packed_strides
+from .cuts import cut_product, is_worth_cutting
+from .kernel import Way
 from .matmul import DotProduct, Matmul, OuterProduct
 from .problem import Folds, Problem, is_folded, swapped, with_folds
 
@@ -20,7 +22,7 @@ L1, L2 = 32 * 1024, 512 * 1024  # bytes of cache that a core can count on
 
 class Design(NamedTuple):
     cycles: float
-    kernel: Matmul | None = None
+    ways: tuple[Way[Matmul], ...] = ()
     copies: tuple[bool, bool] = (False, False)  # its operands must first be copied to run along k
     swapped: bool = False  # the kernel computes Cᵀ = Bᵀ Aᵀ
     c: Shape = ()  # the strides of the result
@@ -39,8 +41,12 @@ def design_matmul(
     dtype: DType,
     target: Target,
     folds: Folds | None,
+    steady: tuple[bool, ...] = (False, False),
 ) -> Design:
-    """The cheapest kernel for a result of `shape`. With `c` as `None` it also picks the result's strides."""
+    """The cheapest kernel for a result of `shape`. With `c` as `None` it also picks the result's strides.
+
+    An operand is `steady` if it is the same in every turn of a loop.
+    """
     *batch, m, n = shape
     by_rows, by_columns = packed_strides(shape), swapped(packed_strides(swapped(shape)))
     # The loops that come next want a long innermost axis, so a narrow result is best stored by columns.
@@ -51,7 +57,7 @@ def design_matmul(
         plain = Problem(tuple(batch), m, n, k, a, b, strides, dtype)
         problem = with_folds(plain, folds, target.threads) if folds else plain
         for turned, seen in enumerate((problem, problem.transposed()) if problem else ()):
-            for design in (_outer(seen, target), _dot(seen, target)):
+            for design in (_outer(seen, target, steady[not turned]), _dot(seen, target)):
                 if not (folds and any(design.copies)):
                     cycles = design.cycles + choice * m * n
                     designs.append(design._replace(cycles=cycles, swapped=bool(turned), c=strides))
@@ -86,7 +92,7 @@ def _fetch(p: Problem, lanes: int) -> float:
     return lanes * p.dtype.itemsize / 20 if far and p.m <= 8 else 0
 
 
-def _outer(p: Problem, target: Target) -> Design:
+def _outer(p: Problem, target: Target, is_steady: bool) -> Design:
     if any(is_folded(strides[-1]) for strides in (p.a, p.b, p.c)):
         return IMPOSSIBLE
     lanes, size = target.lanes(p.dtype), p.dtype.itemsize
@@ -100,15 +106,16 @@ def _outer(p: Problem, target: Target) -> Design:
 
     packs, streams, depth = _reading_b(p, lanes, rows, wide)
     per_element = (0.5 if transposable or abs(p.b[-1]) <= 4 else 1.2) if scattered else 0.15 * packs
+    keeps = is_steady and not p.batch and 256 < p.k * p.n * size <= 4 * L2 * target.threads
+    if keeps:
+        packs, streams, depth, per_element = True, False, _even_stretch(p.k, 2048, lanes), 0
 
     copy = not p.adds and _clashes(p.a[-1] * size) and p.k > 32 and p.n > 8 * columns
     p = p._replace(a=p.along_k(p.a, p.m)) if copy else p
     stores = 1.5 * p.m * vectors if p.c[-1] == 1 else _scattering(p, columns, depth)
     work = step * p.k + stores + copy * p.m * p.k
-    cycles, sharing = _shared(p, (rows, columns, depth), work, per_element * p.k * p.n, target)
-    return Design(
-        cycles, OuterProduct(*p, lanes, rows, columns, depth, *sharing, packs, streams), copies=(copy, False)
-    )
+    kernel = OuterProduct(*p, lanes, rows, columns, depth, *_size(p, columns, depth), packs, streams, keeps)
+    return _design(kernel, work, per_element * p.k * p.n, target, (copy, False))
 
 
 def _lie_of_b(p: Problem, lanes: int) -> tuple[bool, bool]:
@@ -165,8 +172,8 @@ def _dot(p: Problem, target: Target) -> Design:
     work += 0.7 * p.k * (p.m * copies[0] + p.n * copies[1])
     p = p._replace(a=p.along_k(p.a, p.m)) if copies[0] else p
     p = p._replace(b=swapped(p.along_k(p.b, p.n))) if copies[1] else p
-    cycles, sharing = _shared(p, (rows, columns, depth), work, 0, target)
-    return Design(cycles, DotProduct(*p, lanes, rows, columns, depth, *sharing), copies=copies)
+    kernel = DotProduct(*p, lanes, rows, columns, depth, *_size(p, columns, depth))
+    return _design(kernel, work, 0, target, copies)
 
 
 def _even_stretch(k: int, most: int, lanes: int) -> int:
@@ -174,31 +181,23 @@ def _even_stretch(k: int, most: int, lanes: int) -> int:
     return k if k <= most else math.ceil(k / math.ceil(k / most) / lanes) * lanes
 
 
-def _shared(
-    p: Problem, tile: tuple[int, int, int], work: float, packing: float, target: Target
-) -> tuple[float, tuple[int, str, int, bool]]:
-    """The cycles of the busiest thread; and the kernel's `blocks`, `split`, `parts` and `is_tiny`.
+def _size(p: Problem, columns: int, depth: int) -> tuple[bool, int]:
+    """A kernel's `is_tiny` and `blocks`."""
+    blocks = math.ceil(p.m * depth * p.dtype.itemsize / (2 * L2)) if p.n > columns else 1
+    return math.prod(p.batch) * p.m * -(-p.n // 4) * p.k <= 16, blocks
 
-    `work` and `packing` are the cycles for one matrix. Each block of rows packs B for itself.
-    """
-    (rows, columns, depth), size, matrices = tile, p.dtype.itemsize, math.prod(p.batch)
-    work = max(work, (p.m + p.n) * p.k * size / 16) if (p.m + p.n) * p.k * size > L2 else work
-    blocks = math.ceil(p.m * depth * size / (2 * L2)) if p.n > columns else 1
-    is_tiny = matrices * p.m * -(-p.n // 4) * p.k <= 16
 
-    def way(split: str, length: int, unit: int) -> tuple[float, tuple[int, str, int, bool]]:
-        pieces = -(-length // unit)
-        parts = target.parts(work * matrices, pieces)
-        parts = min(parts, max(target.threads, blocks)) if split == "m" and packing else parts
-        threads, own_blocks = min(parts, target.threads), -(-blocks // parts) if split == "m" else blocks
-        share = min(1, -(-pieces // threads) * unit / length)
-        packs = own_blocks * (parts / threads if split == "m" else share)
-        # The next kernel splits C along its outermost axis, and fetches what another core wrote.
-        crosses = threads > 1 and split == ("n" if p.adds or p.c[-2] > p.c[-1] else "m") and min(p.m, p.n) > 1
-        return matrices * (work * share + packing * packs + crosses * p.m * p.n * size / 16), (
-            own_blocks, split, parts, is_tiny,
-        )  # fmt: skip
+def _design(x: Matmul, work: float, packing: float, target: Target, copies: tuple[bool, bool]) -> Design:
+    """`work` and `packing` are the cycles for one matrix."""
+    size, matrices = x.dtype.itemsize, math.prod(x.batch)
+    work = max(work, (x.m + x.n) * x.k * size / 16) if (x.m + x.n) * x.k * size > L2 else work
+    ways = [Way(x, matrices * (work + packing * x.blocks))]
+    if is_worth_cutting(ways[0].cycles, target):
+        ways += cut_product(x, matrices * work, matrices * packing, target)
 
-    ways = [way("batch", matrices, p.together)]
-    ways += [] if p.adds else [way("n", p.n, columns), way("m", p.m, rows)]
-    return min(ways, key=lambda cycles_and_sharing: cycles_and_sharing[0])
+    def with_result_fetched(way: Way[Matmul]) -> float:
+        """The next kernel will likely cut C along its outermost axis, and fetch what another core wrote."""
+        crosses = way.kernel.parts > 1 and way.periods[-1] < x.m * x.n / 2
+        return way.cycles + crosses * matrices // x.together * x.m * x.n * size / (4 if way.combiner else 16)
+
+    return Design(min(map(with_result_fetched, ways)), tuple(ways), copies)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 
 from ...ir.graph import Shape
 from ..llvm.builder import Function, Int
 from ..llvm.machine import Target
 from ..llvm.vectors import DType, Pointer, Vector
-from .kernel import Kernel
+from .kernel import HANDOVER, Kernel, Way
 from .loop import Loop
 
 
@@ -36,7 +37,8 @@ class Transpose(Kernel):
     copy: Shape
     dtype: DType
     lanes: int
-    parts: int
+    parts: int = 1
+    cut: int = 0  # the axis that the parts share out
     is_tiny = False
 
     def __str__(self) -> str:
@@ -52,7 +54,7 @@ class Transpose(Kernel):
                 lambda i, n: nest(
                     axis + 1, source + i * self.source[axis], copy + i * self.copy[axis], (*sizes, n)
                 ),
-                *((part, self.parts) if axis == 0 else ()),
+                *((part, self.parts) if axis == self.cut else ()),
             )
 
         def square(source: Pointer, copy: Pointer, rows: int, columns: int) -> None:
@@ -63,14 +65,20 @@ class Transpose(Kernel):
         nest(0, Pointer(f, addresses[0], self.dtype), Pointer(f, addresses[1], self.dtype), ())
 
 
-def instead_of(loop: Loop, dtype: DType, target: Target) -> Kernel:
-    """A `Transpose` for this copying loop, if it would otherwise move one element at a time."""
+def instead_of(loop: Loop, dtype: DType, target: Target) -> tuple[Way[Transpose], ...]:
+    """The ways to transpose in place of this copying loop, if it would move one element at a time."""
     (source, copy), lanes = loop.strides, min(8, target.lanes(dtype))
     if 1 not in source or 1 not in copy or source.index(1) == copy.index(1):
-        return loop
+        return ()
     last = [source.index(1), copy.index(1)]
     if min(loop.shape[axis] for axis in last) < lanes:
-        return loop
+        return ()
     order = [axis for axis in range(len(source)) if axis not in last] + last
     shape, source, copy = (tuple(numbers[axis] for axis in order) for numbers in (loop.shape, source, copy))
-    return Transpose(shape, source, copy, dtype, lanes, min(loop.parts, shape[0]))
+    whole, cycles = Transpose(shape, source, copy, dtype, lanes), math.prod(shape) * 2.5 / lanes
+    ways = [Way(whole, cycles)]
+    for axis, n in enumerate(shape):
+        if (parts := target.parts(0, n // lanes if axis >= len(shape) - 2 else n)) > 1:
+            periods = (n * abs(source[axis]), n * abs(copy[axis]))
+            ways.append(Way(replace(whole, parts=parts, cut=axis), HANDOVER + cycles / parts, periods))
+    return tuple(ways)

@@ -12,6 +12,7 @@ from typing import Any
 
 from .vectors import DType
 
+MOST_PARTS = 63  # the threads keep track of them in the bits of one word
 _llvm_lock = threading.Lock()
 
 
@@ -35,11 +36,8 @@ class Target:
         return self.vector_bytes // dtype.itemsize
 
     def parts(self, cycles: float, most: int) -> int:
-        """Into how many parts, at most `most`, to cut work for the threads. Each handover has its price."""
-        if self.threads == 1 or cycles < 8_000:
-            return 1
-        rounds = min(8, max(1, int(cycles / self.threads / 400_000)))
-        return max(1, min(most, self.threads * rounds, int(cycles / 4_000)))
+        """Into how many parts, at most `most`, to cut work. Spare ones let a quick thread help a slow one."""
+        return min(most, MOST_PARTS, self.threads * min(8, max(1, int(cycles / self.threads / 400_000))))
 
 
 @functools.cache

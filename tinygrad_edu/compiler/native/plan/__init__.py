@@ -3,19 +3,21 @@
 from dataclasses import replace
 
 from ....engine.ops import linalg
+from ...ir.dealing import deal
 from ...ir.graph import Dataflow, Node, check, loop
 from ...ir.loops import Turns, narrowed
 from ..fuse import Fused, fuse
-from ..llvm.machine import Target
+from ..llvm.machine import MOST_PARTS, Target
 from ..llvm.primitives import cost, is_elementwise, is_reduction
-from ..memory import FIRST_PORT, packed_strides, whole
+from ..memory import FIRST_PORT, whole
 from .in_place import is_native, joined_in_place, overwritable, written_in_place
-from .loops import lower_loop, preferred_orders
+from .loops import lower_loop
 from .lowering import lower
 from .planner import Plan, Planner
 from .scalars import Scalars
+from .sharing import share
 
-__all__ = ["Plan", "plan"]
+__all__ = ["Plan", "dealt", "plan"]
 
 # With less work than this, moving data between cores costs more than the second core saves.
 LEAST_CYCLES_TO_SHARE = 100_000
@@ -24,6 +26,11 @@ LEAST_CYCLES_TO_SHARE = 100_000
 def plan(fused: Fused, ports: int, target: Target) -> Plan:
     """The calls that compute `fused`. Ports that change with every call get the first slots."""
     return _lowered(_planner(fused, ports, target), fused, target)
+
+
+def dealt(graph: Dataflow, target: Target) -> Dataflow:
+    """`graph`, with the rows round its loops in the order that suits the threads of `target`."""
+    return deal(graph, lambda turns: _shared_out(turns, target)[0])
 
 
 def _planner(fused: Fused, ports: int, target: Target) -> Planner:
@@ -50,6 +57,8 @@ def _lowered(planner: Planner, fused: Fused, target: Target) -> Plan:
     for port, node in fused.graph.writes.items():
         if planner.view(node).buffer.slot != slots[port]:
             planner.copy(planner.view(node), whole(node, slots[port]))
+    if planner.target.threads > 1:
+        share(planner.plan)
     return planner.plan
 
 
@@ -58,13 +67,11 @@ def _loop(outer: Planner, node: Node, target: Target) -> None:
     turns = node.options["turns"]
     parts, body = _shared_out(turns, target)
     target = replace(target, threads=1) if parts > 1 else target
-    fused, orders = fuse(body, side_by_side=True), preferred_orders(turns)
+    fused = fuse(body, side_by_side=True)
     inner = _planner(fused, max(len(node.args), max(turns.body.writes) + 1), target)
     inner.plan.callbacks, inner.homes = outer.plan.callbacks, joined_in_place(fused, inner.homes)
-    for port, order in orders.items():
-        x = body.reads[port]
-        inner.views[x] = inner.views[x]._replace(strides=packed_strides(x.shape, order))
-    lower_loop(outer, node, _lowered(inner, fused, target), orders, parts)
+    inner.steady = {inner.plan.slots[port] for port in range(turns.carried + turns.sliced, len(node.args))}
+    lower_loop(outer, node, _lowered(inner, fused, target), parts)
 
 
 def _shared_out(turns: Turns, target: Target) -> tuple[int, Dataflow]:
@@ -78,11 +85,18 @@ def _shared_out(turns: Turns, target: Target) -> tuple[int, Dataflow]:
         x.op is check or not (x.is_view or is_elementwise(x) or is_reduction(x) or is_native(x))
         for x in body.nodes
     )
-    if rows and cycles * turns.length >= LEAST_CYCLES_TO_SHARE / 4 and not can_fail:
+    is_empty = not all(x.size for x in (*body.reads.values(), *body.writes.values()))
+    if rows and not is_empty and cycles * turns.length >= LEAST_CYCLES_TO_SHARE / 4 and not can_fail:
         fewest = 1 if cycles < LEAST_CYCLES_TO_SHARE else 4  # each thread reads all of a large weight
-        for parts in range(min(target.threads, rows[0] // fewest), 1, -1):
-            if rows[0] % parts == 0 and (narrow := narrowed(turns, rows[0] // parts)):
-                return parts, narrow
+        counts = [
+            n
+            for n in range(1, min(4 * target.threads, MOST_PARTS, rows[0] // fewest) + 1)
+            if rows[0] % n == 0
+        ]
+        # A turn costs about as much as two rows, whatever it has.
+        parts = min(counts, key=lambda n: -(-n // target.threads) * (rows[0] // n + 2), default=1)
+        if parts > 1 and (narrow := narrowed(turns, rows[0] // parts)):
+            return parts, narrow
     return 1, body
 
 

@@ -4,45 +4,55 @@ from __future__ import annotations
 
 import math
 
-from ....engine.ops import shapes
-from ...ir.graph import Node, Shape, unpack
+from ...ir.graph import Node, unpack
 from ...ir.loops import Turns
+from ..kernels.kernel import Way
 from ..kernels.repeat import Repeat
-from ..memory import look_through
+from ..memory import APART, FIRST_PORT, View, look_through, temporary
 from .planner import Plan, Planner
 
 
-def preferred_orders(turns: Turns) -> dict[int, Shape]:
-    """The ports that are the same in every turn and are only used transposed, as a layer's weight is.
-
-    Each is laid out once, ahead of the loop, in the order of axes in which it is used.
-    """
-    orders = {}
-    for port, x in turns.body.reads.items():
-        users = [node for node in turns.body.nodes if x in node.args]
-        if port >= turns.carried + turns.sliced and [node.op for node in users] == [shapes.transpose]:
-            orders[port] = tuple(users[0].options["axes"])
-    return orders
-
-
-def lower_loop(planner: Planner, node: Node, body: Plan, orders: dict[int, Shape], parts: int) -> None:
-    """Carries are updated in place among the results. Ports for rows start at the first turn's, and move."""
+def lower_loop(planner: Planner, node: Node, body: Plan, parts: int) -> None:
+    """Carries are updated in place. Ports for rows move with each turn."""
     turns: Turns = node.options["turns"]
     block, views = planner.place(node), dict(enumerate(map(planner.view, node.args)))
+    results, moves, periods = {}, [], dict.fromkeys(body.slots, 0)
     for port, where in turns.layout()[0].items():
         result = look_through(block, unpack, where, where["shape"])
         assert result
-        views[port] = planner.copy(views[port], result) if port < turns.carried else result
-
-    moves = []
-    for port, view in views.items():
-        views[port] = view = planner.packed(view, order=orders.get(port))
-        size = math.prod(view.shape) * view.dtype.itemsize
+        results[port] = result
+    for port, view in (results | views).items():
         if port < turns.carried:
-            moves.append((body.slots[port], 0, size // parts))
-        elif port < turns.carried + turns.sliced or port >= len(node.args):
-            row = size // turns.length
-            views[port] = view._replace(start=view.start + turns.reverse * (size - row))
-            moves.append((body.slots[port], -row if turns.reverse else row, row // parts))
-    planner.call(Repeat(turns.length, tuple(moves), parts), *(views[port] for port in body.slots))
+            views[port] = planner.copy(_by_part(view, parts), _room_for_carry(results[port], parts))
+            step, share = 0, views[port].strides[0] if parts > 1 else 0
+        else:
+            views[port] = planner.packed(view)
+            if turns.carried + turns.sliced <= port < len(node.args):
+                continue
+            piece = math.prod(view.shape[1:]) // parts
+            step, share = (piece, piece * turns.length) if "dealt" in node.options else (piece * parts, piece)
+        moves.append((body.slots[port], step * view.dtype.itemsize, share * view.dtype.itemsize))
+        periods[port] = share * parts
+    written = tuple(body.slots[port] - FIRST_PORT for port in results)
+    kernel = Repeat(turns.length, turns.reverse, tuple(moves), parts, written)
+    planner.call([Way(kernel, 0, tuple(periods.values()))], *(views[port] for port in body.slots))
     planner.plan.bodies[len(planner.plan.calls) - 1] = body
+    for port in range(turns.carried) if parts > 1 else ():
+        planner.copy(views[port], _by_part(results[port], parts))
+
+
+def _by_part(carry: View, parts: int) -> View:
+    if parts == 1:
+        return carry
+    rows, *rest = carry.shape
+    strides = (carry.strides[0] * (rows // parts), carry.strides[0] * (rows > parts), *carry.strides[1:])
+    return carry._replace(shape=(parts, rows // parts, *rest), strides=strides)
+
+
+def _room_for_carry(result: View, parts: int) -> View:
+    """Parts write their carries in every turn, so each has its own place, well away from the others."""
+    if parts == 1:
+        return result
+    size, like = math.prod(result.shape) // parts, _by_part(result, parts)
+    room = temporary((parts, size + -size % 64 + APART // result.dtype.itemsize), result.dtype)
+    return room._replace(shape=like.shape, strides=(room.strides[0], *like.strides[1:]))

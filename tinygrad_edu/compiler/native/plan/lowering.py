@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from ....engine.ops import elementwise, indexing, linalg, shapes
 from ...ir.graph import Node, Shape, add_at, add_rows, check, put, take
 from ...ir.shape_rules import infer
 from ..fuse import Fused, Group
+from ..kernels.kernel import HANDOVER, Way
 from ..kernels.loop import Step, Store
 from ..kernels.loop_order import design_loop
 from ..kernels.others import Callback, Check, Rows
@@ -29,12 +31,14 @@ def lower(planner: Planner, group: Group, fused: Fused) -> None:
     node = group.nodes[-1]
     if node.op is shapes.overlap_add and is_native(node):
         _overlap_add(planner, node, fused)
+    elif node.op is linalg.matmul and is_native(node):
+        lower_product(planner, node, fused)
     elif group.loop is None:
         (_view if node.is_view else _ALONE[node.op] if is_native(node) else _callback)(planner, node)
     elif len(group.nodes) == 1 and node.op is elementwise.astype and node in planner.homes:
         planner.copy(planner.view(node.args[0]), planner.place(node))
-    else:
-        _loop(planner, group.nodes, group.loop, fused)
+    elif nodes := [x for x in group.nodes if x not in planner.views]:  # a product may have done a sum
+        _loop(planner, nodes, group.loop, fused)
 
 
 def _loop(planner: Planner, nodes: list[Node], shape: Shape, fused: Fused) -> None:
@@ -50,16 +54,16 @@ def _loop(planner: Planner, nodes: list[Node], shape: Shape, fused: Fused) -> No
     if root in planner.homes and root.shape != shape:
         fixed[-1] = packed_strides(tuple(1 if axis in axes else n for axis, n in enumerate(shape)))
     strides = (*(view.strides for view in inputs), *fixed)
-    kernel, order = design_loop(shape, axes, strides, steps, stores, planner.target)
-    if math.prod(shape) >= LEAST_TO_TRANSPOSE and any(abs(own[-1]) > 4 for own in kernel.strides):
+    ways, order = design_loop(shape, axes, strides, steps, stores, planner.target)
+    if math.prod(shape) >= LEAST_TO_TRANSPOSE and any(abs(own[-1]) > 4 for own in ways[0].kernel.strides):
         wanted = order_of(fixed[-1]) if fixed[-1] and not axes else order
         inputs = [_running_along(planner, view, wanted) for view in inputs]
         strides = (*(view.strides for view in inputs), *fixed)
-        kernel, order = design_loop(shape, axes, strides, steps, stores, planner.target)
+        ways, order = design_loop(shape, axes, strides, steps, stores, planner.target)
 
     left = [axis for axis in range(len(shape)) if axis not in axes or len(root.shape) == len(shape)]
     root_order = tuple(left.index(axis) for axis in order if axis in left)
-    planner.call(kernel, *inputs, *(planner.place(x, root_order if x is root else order) for x in outputs))
+    planner.call(ways, *inputs, *(planner.place(x, root_order if x is root else order) for x in outputs))
 
 
 def _running_along(planner: Planner, view: View, order: Shape) -> View:
@@ -145,9 +149,11 @@ def _substitution(planner: Planner, node: Node) -> None:
     views = (a.broadcast((*node.shape[:-2], *a.shape[-2:])), b.broadcast(node.shape), planner.place(node))
     (n, columns), target = node.shape[-2:], planner.target
     lanes = target.lanes(node.dtype) * target.registers // 8  # the rows under way fill half of the registers
-    parts = target.parts(node.size * n / 2 / target.lanes(node.dtype), -(-columns // lanes))
-    strides = tuple(view.strides for view in views)
-    planner.call(Substitution(node.shape, strides, node.options["lower"], node.dtype, lanes, parts), *views)
+    strides, cycles = tuple(view.strides for view in views), node.size * n / 2 / target.lanes(node.dtype)
+    whole = Substitution(node.shape, strides, node.options["lower"], node.dtype, lanes, 1)
+    parts = target.parts(0, -(-columns // lanes))
+    shared = Way(replace(whole, parts=parts), HANDOVER + cycles / parts, (0, columns, columns))
+    planner.call([Way(whole, cycles), shared], *views)
 
 
 def _rows(planner: Planner, node: Node) -> None:
@@ -171,7 +177,6 @@ def _callback(planner: Planner, node: Node) -> None:
 
 _ALONE: dict[Op | None, Callable[[Planner, Node], None]] = {
     linalg.solve_triangular: _substitution,
-    linalg.matmul: lower_product,
     shapes.concatenate: _concatenate,
     indexing.scatter: _scatter,
     take: _rows,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,7 +13,7 @@ from ....engine import Array, Op
 from ....engine.ops import elementwise
 from ...ir.graph import Node, Shape
 from ..kernels import transpose
-from ..kernels.kernel import Call, Kernel
+from ..kernels.kernel import Call, Kernel, Way
 from ..kernels.loop import Step, Store
 from ..kernels.loop_order import design_loop
 from ..llvm.machine import Target
@@ -37,11 +38,11 @@ class Plan:
 
     @property
     def uses_threads(self) -> bool:
-        return any(k.parts > 1 for k, _ in self.calls) or any(x.uses_threads for x in self.bodies.values())
+        return any(k.parts > 1 for k, *_ in self.calls) or any(x.uses_threads for x in self.bodies.values())
 
     def __str__(self) -> str:
         lines = []
-        for position, (kernel, _) in enumerate(self.calls):
+        for position, (kernel, *_) in enumerate(self.calls):
             lines.append(f"{kernel}{f', in {kernel.parts} parts' * (kernel.parts > 1)}")
             lines += [f"    {line}" for line in str(self.bodies.get(position, "")).splitlines()]
         return "\n".join(lines)
@@ -55,14 +56,17 @@ class Planner:
     ) -> None:
         self.overwritable = overwritable
         self.plan, self.target, self.views, self.homes = plan, plan.target, inputs, homes
+        self.steady: set[int] = set()  # in the body of a loop, the slots that are the same in every turn
         self._copies: dict[tuple[View, DType, Shape | None], View] = {}
         self._put_off: dict[Buffer, tuple[View, View]] = {}  # copies, each with its source
 
-    def call(self, kernel: Kernel, *views: View) -> None:
+    def call(self, ways: Kernel | Sequence[Way[Kernel]], *views: View) -> None:
         for view in views if self._put_off else ():
             if view.buffer in self._put_off:
                 self.copy(*self._put_off.pop(view.buffer))
-        self.plan.calls.append(Call(kernel, views))
+        self.plan.calls.append(
+            Call(ways, views) if isinstance(ways, Kernel) else Call(ways[0].kernel, views, tuple(ways))
+        )
 
     def view(self, node: Node) -> View:
         """Where a node lies that is an input, a constant, or already computed."""
@@ -99,9 +103,9 @@ class Planner:
         source = source.broadcast(to.shape)
         steps = (Step(None, (0,), source.dtype), Step(elementwise.astype, (0,), to.dtype))
         stores = (Store(1, 1, to.dtype, combiner),)
-        loop, _ = design_loop(to.shape, (), (source.strides, to.strides), steps, stores, self.target)
+        ways, _ = design_loop(to.shape, (), (source.strides, to.strides), steps, stores, self.target)
         plain = source.dtype == to.dtype and not combiner
-        self.call(transpose.instead_of(loop, to.dtype, self.target) if plain else loop, source, to)
+        self.call((plain and transpose.instead_of(ways[0].kernel, to.dtype, self.target)) or ways, source, to)
         return to
 
     def packed(self, view: View, dtype: DType | None = None, order: Shape | None = None) -> View:

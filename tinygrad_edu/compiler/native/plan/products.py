@@ -8,19 +8,21 @@ itself, or adds its result straight into them.
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
-from ....engine.ops import linalg, shapes
+from ....engine.ops import elementwise, linalg, shapes
 from ...ir.graph import Node
 from ..fuse import Fused
+from ..kernels.matmul import OuterProduct
 from ..kernels.problem import A, Axes, B, C, Folds
 from ..kernels.tiling import Design, design_matmul
-from ..memory import View, look_through, packed_strides
+from ..memory import TURN, View, in_slot, look_through, packed_strides, temporary
 from .planner import LARGE, Planner
 
 CYCLES_TO_COPY = 0.4  # for each element
 
 
-def lower_product(planner: Planner, node: Node) -> None:
+def lower_product(planner: Planner, node: Node, fused: Fused) -> None:
     operands = _operands(planner, node)
     design = _design(planner, node, operands)
     for side in (A, B):
@@ -29,7 +31,25 @@ def lower_product(planner: Planner, node: Node) -> None:
             design, operands[side] = folded, source
             break
     planner.views[node] = planner.place(node)._replace(strides=design.c)
-    _call(planner, design, operands, planner.views[node])
+    total, bias = (node, None) if design.ways[0].kernel.batch else _bias(planner, node, fused)
+    planner.views[total] = planner.views[node]
+    _call(planner, design, operands, planner.views[node], bias)
+
+
+def _bias(planner: Planner, product: Node, fused: Fused) -> tuple[Node, View | None]:
+    """If all that happens to a large product is that a row or a column is added: the sum, and that vector.
+
+    The product then adds it as it stores, which saves a pass over memory.
+    """
+    total = fused.last_reader.get(product)
+    if total and total.op is elementwise.add and fused.readers[product] == 1 and total not in planner.homes:
+        (other,) = (x for x in total.args if x is not product)
+        is_alike = total.shape == product.shape and other.dtype == product.dtype
+        if is_alike and other in planner.views and product.size >= LARGE // 4:
+            vector = planner.views[other].broadcast(product.shape)
+            if sorted(vector.strides) == [0, 1] and not planner.uncopied(vector):
+                return total, vector
+    return product, None
 
 
 def added_by_its_product(planner: Planner, fused: Fused, x: Node, to: View) -> bool:
@@ -74,7 +94,8 @@ def _operands(planner: Planner, node: Node) -> list[View]:
 
 def _design(planner: Planner, node: Node, operands: list[View], folds: Folds | None = None) -> Design:
     (a, b), c = operands, planner.homes[node].strides if node in planner.homes else None
-    return design_matmul(node.shape, a.shape[-1], a.strides, b.strides, c, node.dtype, planner.target, folds)
+    steady, k = tuple(x.buffer.slot in planner.steady and not folds for x in operands), a.shape[-1]
+    return design_matmul(node.shape, k, a.strides, b.strides, c, node.dtype, planner.target, folds, steady)
 
 
 def _folded(
@@ -106,12 +127,19 @@ def _axes_behind(length: int, stride: int, source: View) -> Axes | None:
     return tuple(axes) if stride >= 0 else None
 
 
-def _call(planner: Planner, design: Design, operands: list[View], c: View) -> None:
+def _call(planner: Planner, design: Design, operands: list[View], c: View, bias: View | None = None) -> None:
     def along_k(x: View) -> View:
         batch = (n if stride else 1 for n, stride in zip(x.shape, x.strides[:-2]))
         return planner.packed(x._replace(shape=(*batch, *x.shape[-2:])))
 
-    assert design.kernel
     a, b = (x.mT for x in reversed(operands)) if design.swapped else operands
     a, b = along_k(a) if design.copies[0] else a, along_k(b.mT).mT if design.copies[1] else b
-    planner.call(design.kernel, a, b, c)
+    ways, kernel, more = design.ways, design.ways[0].kernel, []
+    if isinstance(kernel, OuterProduct) and kernel.keeps:
+        more = [in_slot(TURN), temporary((kernel.n + -kernel.n % kernel.lanes, kernel.k), kernel.dtype)]
+        more[1].buffer.lasts = True
+    if bias:
+        more.append(bias := bias.mT if design.swapped else bias)
+        ways = tuple(way._replace(kernel=replace(way.kernel, bias=bias.strides)) for way in ways)
+    ways = tuple(x._replace(periods=(*x.periods[:2], *[0] * len(more), *x.periods[2:])) for x in ways)
+    planner.call(ways, a, b, *more, c)

@@ -38,7 +38,7 @@ class Scalars:
         n = len(node.args)
         loads = (Step(None, (i,), arg.dtype) for i, arg in enumerate(node.args))
         steps, stores = (*loads, Step(node.op, tuple(range(n)), node.dtype)), (Store(n, n, node.dtype),)
-        kernel, _ = design_loop((), (), ((),) * (n + 1), steps, stores, self.plan.target)
+        kernel = design_loop((), (), ((),) * (n + 1), steps, stores, self.plan.target)[0][0].kernel
         self.plan.opcodes.append((kernel, n + 1))
         return len(self.plan.opcodes) - 1
 

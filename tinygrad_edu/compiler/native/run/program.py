@@ -19,7 +19,7 @@ from ..emit import emit
 from ..fuse import fuse
 from ..llvm import machine
 from ..memory import ARENA, CALLBACK, FIRST_PORT, PARALLEL, STEP, address, aligned
-from ..plan import plan
+from ..plan import dealt, plan
 from .entries import launcher
 from .threads import pool
 
@@ -49,7 +49,7 @@ class Program:
         self, recorded: Dataflow, ports: int, still_applies: Callable[[], bool] = lambda: True
     ) -> None:
         target = machine.host()
-        planned = plan(fuse(simplify(recorded)), ports, target)
+        planned = plan(fuse(dealt(simplify(recorded), target)), ports, target)
         emitted = emit(planned)
         self.recorded, self.ports, self.slots = recorded, ports, planned.slots
         # There is one arena, so one run at a time: whoever pops this may run. A lock would be slower.
@@ -127,7 +127,7 @@ class Program:
         """The listing of one stage. They are run again, since keeping their results would cost memory."""
         target = machine.host()
         stages: list[Callable[[Any], Any]] = [
-            simplify,
+            lambda graph: dealt(simplify(graph), target),
             fuse,
             lambda fused: plan(fused, self.ports, target),
             lambda planned: emit(planned).text,

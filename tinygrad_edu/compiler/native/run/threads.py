@@ -1,19 +1,17 @@
 """Worker threads that help with the parts of large kernels.
 
-The caller takes parts from the front and the workers from the back, so nobody waits for a worker that
-has not turned up, and each core tends to meet the same data again. An idle worker spins briefly, then
-sleeps until the caller rings a bell, and after 30 ms without a ring it ends. The bell is one of CPython's
-own locks, which work alike on every system and need no GIL.
+Each thread first takes the parts of its own stretch, so that each core meets the same data again. Then it
+takes any that are left, so nobody waits for a worker that has not turned up. An idle worker spins briefly,
+then sleeps until the caller rings a bell, and after 30 ms without a ring it ends. The bell is one of
+CPython's own locks, which work alike on every system and need no GIL.
 """
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import functools
 import os
 import threading
-from typing import Any
 
 from ..llvm.machine import MachineCode, Target, host, lend_from_python
 
@@ -24,14 +22,16 @@ def pool_text(target: Target) -> str:
     pause = "call void @llvm.x86.sse2.pause()" if target.triple.startswith("x86") else ""
     give_way = "SwitchToThread" if "windows" in target.triple else "sched_yield"
     return f"""
-%Pool = type {{ i64, ptr, ptr, i64 }}
-; The parts that are left (end << 32 | start), the kernel, its addresses, and the parts workers have done.
+%Pool = type {{ i64, ptr, ptr, i64, i64 }}
+; A bit for each part that is left, the kernel, its addresses, the parts workers have done, and all parts.
 @job = internal global %Pool zeroinitializer, align 64
 @busy = internal global i64 0, align 64
 @sleepers = internal global i64 0, align 64
 @bell = internal global ptr null  ; a lock that is held, except from a ring until a sleeper hears it
 @ringing = internal global i64 0, align 8
 declare void @llvm.x86.sse2.pause()
+declare i64 @llvm.cttz.i64(i64, i1)
+declare i64 @llvm.ctlz.i64(i64, i1)
 declare i32 @{give_way}()
 declare ptr @PyThread_allocate_lock()
 declare i32 @PyThread_acquire_lock_timed(ptr, i64, i32)
@@ -76,25 +76,43 @@ yield:
   ret void
 }}
 
-; Claims the first or the last part that is left, and returns its number, or -1.
-define internal i64 @claim(i1 %from_back) alwaysinline {{
+; A bit for each part before the stretch of thread number `thread`.
+define internal i64 @before(i64 %thread, i64 %parts) alwaysinline {{
+  %scaled = mul i64 %thread, %parts
+  %rounded = add i64 %scaled, {target.threads - 1}
+  %count = udiv i64 %rounded, {target.threads}
+  %bit = shl i64 1, %count
+  %bits = sub i64 %bit, 1
+  ret i64 %bits
+}}
+
+; Claims the thread's next part, or else the last of anyone's, and returns its number, or -1.
+define internal i64 @claim(i64 %thread) alwaysinline {{
 entry:
+  %parts_field = getelementptr %Pool, ptr @job, i32 0, i32 4
+  %next_thread = add i64 %thread, 1
   br label %look
 look:
   %left = load atomic i64, ptr @job acquire, align 8
-  %start = and i64 %left, 4294967295
-  %end = lshr i64 %left, 32
-  %any = icmp ult i64 %start, %end
+  %any = icmp ne i64 %left, 0
   br i1 %any, label %try, label %none
 try:
-  %change = select i1 %from_back, i64 -4294967296, i64 1
-  %fewer = add i64 %left, %change
+  %parts = load atomic i64, ptr %parts_field monotonic, align 8
+  %start = call i64 @before(i64 %thread, i64 %parts)
+  %end = call i64 @before(i64 %next_thread, i64 %parts)
+  %stretch = xor i64 %start, %end
+  %own = and i64 %left, %stretch
+  %has_own = icmp ne i64 %own, 0
+  %first = call i64 @llvm.cttz.i64(i64 %own, i1 false)
+  %above = call i64 @llvm.ctlz.i64(i64 %left, i1 false)
+  %last = sub i64 63, %above
+  %part = select i1 %has_own, i64 %first, i64 %last
+  %bit = shl i64 1, %part
+  %fewer = xor i64 %left, %bit
   %swap = cmpxchg ptr @job, i64 %left, i64 %fewer acq_rel acquire
   %won = extractvalue {{ i64, i1 }} %swap, 1
   br i1 %won, label %claimed, label %look
 claimed:
-  %last = sub i64 %end, 1
-  %part = select i1 %from_back, i64 %last, i64 %start
   ret i64 %part
 none:
   ret i64 -1
@@ -118,21 +136,23 @@ offer:
   store ptr %kernel, ptr %kernel_field
   store ptr %addresses, ptr %addresses_field
   store atomic i64 0, ptr %done_field monotonic, align 8
-  %all = shl i64 %parts, 32
-  store atomic i64 %all, ptr @job release, align 8
+  %parts_field = getelementptr %Pool, ptr @job, i32 0, i32 4
+  store atomic i64 %parts, ptr %parts_field monotonic, align 8
+  %past = shl i64 1, %parts
+  %all_but_first = sub i64 %past, 2
+  store atomic i64 %all_but_first, ptr @job release, align 8
   call void @ring()
-  br label %take
-take:
-  %theirs = phi i64 [%parts, %offer], [%fewer, %run]
-  %part = call i64 @claim(i1 false)
-  %got = icmp sge i64 %part, 0
-  br i1 %got, label %run, label %join
+  br label %run
 run:
+  %part = phi i64 [0, %offer], [%another, %run]
+  %before = phi i64 [%parts, %offer], [%theirs, %run]
   call i32 %kernel(ptr %addresses, i64 %part)
-  %fewer = sub i64 %theirs, 1
-  br label %take
+  %theirs = sub i64 %before, 1
+  %another = call i64 @claim(i64 0)
+  %got = icmp sge i64 %another, 0
+  br i1 %got, label %run, label %join
 join:
-  %turns = phi i64 [0, %take], [%next_turn, %linger]
+  %turns = phi i64 [0, %run], [%next_turn, %linger]
   %done = load atomic i64, ptr %done_field acquire, align 8
   %finished = icmp eq i64 %done, %theirs
   br i1 %finished, label %release, label %linger
@@ -147,7 +167,7 @@ end:
   ret void
 }}
 
-define void @work() {{
+define void @work(i64 %thread) {{
 entry:
   %kernel_field = getelementptr %Pool, ptr @job, i32 0, i32 1
   %addresses_field = getelementptr %Pool, ptr @job, i32 0, i32 2
@@ -155,7 +175,7 @@ entry:
   br label %take
 take:
   %idle = phi i64 [0, %entry], [0, %run], [%longer, %stay], [0, %woken]
-  %part = call i64 @claim(i1 true)
+  %part = call i64 @claim(i64 %thread)
   %got = icmp sge i64 %part, 0
   br i1 %got, label %run, label %rest
 run:
@@ -192,32 +212,31 @@ class Pool:
     def __init__(self) -> None:
         lend_from_python("PyThread_allocate_lock", "PyThread_acquire_lock_timed", "PyThread_release_lock")
         self._code = MachineCode(pool_text(host()), host())
-        self.parallel = self._code.address("parallel")
-        self._work = self._function("work")
-        self._workers: set[object] = set()
-        self._wanted = host().threads - 1
+        self.parallel, self._threads = self._code.address("parallel"), host().threads
+        self._work = ctypes.CFUNCTYPE(None, ctypes.c_int64)(self._code.address("work"))
         self._start_afresh()
         if hasattr(os, "register_at_fork"):  # a child has none of its parent's threads
             os.register_at_fork(after_in_child=self._start_afresh)
 
-    def _function(self, name: str) -> Any:
-        return ctypes.CFUNCTYPE(None)(self._code.address(name))
-
     def wake(self) -> None:
         """Start workers in place of those that have ended."""
-        if len(self._workers) < self._wanted:
-            with contextlib.suppress(RuntimeError):  # no thread is to be had, so the caller works alone
-                for _ in range(self._wanted - len(self._workers)):
-                    threading.Thread(target=self._serve, name="tinygrad_edu worker").start()
+        while self._absent:
+            try:
+                number = self._absent.pop()
+                threading.Thread(target=self._serve, args=(number,), name="tinygrad_edu worker").start()
+            except IndexError:  # another caller has just started the last one
+                return
+            except RuntimeError:  # no thread is to be had, so the caller works alone
+                self._absent.append(number)
+                return
 
-    def _serve(self) -> None:
-        self._workers.add(me := object())
-        self._work()
-        self._workers.discard(me)
+    def _serve(self, number: int) -> None:
+        self._work(number)
+        self._absent.append(number)
 
     def _start_afresh(self) -> None:
-        self._workers.clear()
-        self._function("reset")()
+        self._absent = list(range(1, self._threads))  # the caller is thread number 0
+        ctypes.CFUNCTYPE(None)(self._code.address("reset"))()
 
 
 pool = functools.cache(Pool)
