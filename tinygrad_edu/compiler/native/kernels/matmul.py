@@ -167,7 +167,12 @@ class OuterProduct(Matmul):
         return super().__str__() + ", packed once" * self.keeps
 
     def _vectors(self, columns: int) -> dict[int, int]:
-        return {j: min(self.lanes, columns - j) for j in range(0, columns, self.lanes)}
+        """Where each vector of a row starts, and its lanes. If it can, the last steps back to be whole."""
+        last = columns - self.lanes if self._overlaps(columns) else columns
+        return {min(j, last): min(self.lanes, columns - min(j, last)) for j in range(0, columns, self.lanes)}
+
+    def _overlaps(self, columns: int) -> bool:
+        return columns >= self.lanes and not self.adds
 
     def prepare(self, f: Function, x: _Operands, k: Int, j: Int, columns: int, depth: Int) -> Panel:
         down, across = self.b[-2:]
@@ -187,7 +192,7 @@ class OuterProduct(Matmul):
         else:
             packed = Pointer(f, f.stack(f"[{self.depth * width * self.dtype.itemsize} x i8]"), self.dtype)
             self._pack(f, in_place, packed, columns, depth)
-        return lambda row, column: packed + (row * width + column)
+        return lambda row, column: packed + (row * width + column + -column % self.lanes)
 
     def _pack(self, f: Function, b: Panel, packed: Pointer, columns: int, depth: Int) -> None:
         (down, across), lanes = self.b[-2:], self.lanes
@@ -198,17 +203,24 @@ class OuterProduct(Matmul):
             if self._jumps(self.k, self.b):
                 (row + 2 * self.columns).prefetch(columns)
             for j, n in self._vectors(columns).items():
-                (packed + (k * width + j)).store((row + j * across).load(n, across).padded(lanes))
+                (packed + (k * width + j + -j % lanes)).store(
+                    (row + j * across).load(n, across).padded(lanes)
+                )
 
         def transpose_square(k: Int, j: Int, n: int) -> None:
-            lines = [b(k, j + min(i, n - 1)).load(lanes) for i in range(lanes)]
+            k, first = f.least(k, depth - lanes), f.least(j, columns - n)
+            lines = [b(k, first + min(i, n - 1)).load(lanes) for i in range(lanes)]
             for i, line in enumerate(transposed(lines)):
                 (packed + ((k + i) * width + j)).store(line)
 
-        squares = depth // lanes if down == 1 and across > 4 and columns > 2 else 0
-        f.tiles(columns, lanes, lambda j, n: f.loop(0, squares, lambda s: transpose_square(s * lanes, j, n)))
-        if not (squares and self.k % lanes == self.depth % lanes == 0):
-            f.loop(squares * lanes, depth, copy_row)
+        def transpose_strip(j: Int, n: int) -> None:
+            f.loop(0, (depth + (lanes - 1)) // lanes, lambda square: transpose_square(square * lanes, j, n))
+
+        shortest = self.k % self.depth or self.depth
+        if down == 1 and across > 4 and columns > 2 and shortest >= lanes:
+            f.tiles(width if self._overlaps(columns) else columns, lanes, transpose_strip)
+        else:
+            f.loop(0, depth, copy_row)
 
     def tile(self, f: Function, a: list[Pointer], b: Panel, columns: int, depth: Int) -> Sums:
         real, across = self._vectors(columns), 1 if self.packs else self.b[-1]
@@ -217,14 +229,14 @@ class OuterProduct(Matmul):
         sums = {(i, j): Variable(zeros[j]) for i in range(len(a)) for j in vectors}
 
         def step(k: Int) -> None:
-            right, along = b(k, 0), k * self.a[-1]
+            along = k * self.a[-1]
             if self.streams:
-                (right + 2 * self.columns).prefetch(columns)
+                b(k, 2 * self.columns).prefetch(columns)
             if self.a[-2] == 1 and self.a[-1] > 16 and self.m * self.k > 2**17:
                 (a[0] + (along + 24)).prefetch(
                     1
                 )  # A lies by columns, so later tiles read the next line of each
-            row = {j: (right + j * across).load(n, across) for j, n in vectors.items()}
+            row = {j: b(k, j).load(n, across) for j, n in vectors.items()}
             for i, left in enumerate(a):
                 element = (left + along).load(1)
                 for j, x in row.items():

@@ -7,14 +7,14 @@ would gain from threads alone can lose among its neighbours, and the reverse, an
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import NamedTuple
 
 from ..kernels.kernel import Call, Kernel, Way
 from ..kernels.loop import Step, Store
 from ..kernels.loop_order import design_loop
 from ..llvm.machine import Target
-from ..memory import Buffer, View, temporary
+from ..memory import ALIGNMENT, Buffer, View, temporary
 from .planner import Plan
 
 CROSSING = 0.25  # cycles for each byte that one core writes and another reads
@@ -25,16 +25,19 @@ CALLER, ALL = -1, 0  # who touches an array is one of these, or all threads by s
 class _Array:
     """Some memory, and who writes and who touches it in the ways chosen so far."""
 
-    def __init__(self) -> None:
-        self.nbytes = 0
-        self.writers: Counter[int] = Counter()
-        self.users: Counter[int] = Counter()
+    def __init__(self, buffer: Buffer) -> None:
+        self.buffer, self.nbytes = buffer, 0
+        self.writers: dict[int, int] = defaultdict(int)  # how many calls
+        self.users: dict[int, int] = defaultdict(int)
 
     def cycles(self) -> float:
         """Data crosses once, however many read it. The small extra lets a search mend them one by one."""
-        shares = [(_foreign(w, u), n) for w in +self.writers for u, n in self.users.items() if n]
-        worst, every = max(shares, default=(0,))[0], sum(share * n for share, n in shares)
-        return CROSSING * self.nbytes * (worst + min(0.1 * every, 0.5))
+        worst = every = 0.0
+        for writer in (writer for writer, n in self.writers.items() if n):
+            for user, n in self.users.items():
+                if n and (part := _foreign(writer, user)):
+                    worst, every = max(worst, part), every + part * n
+        return CROSSING * self.nbytes * (worst + min(0.1 * every, 0.5)) if worst else 0
 
 
 def _foreign(writer: int, user: int) -> float:
@@ -62,17 +65,18 @@ class _Option(NamedTuple):
             array.users[who] += times
             array.writers[who] += times * writes
 
-    def extra_cycles(self) -> float:
-        """How much longer the step gets with this option than without the call."""
-        arrays = dict.fromkeys(touch.array for touch in self.touches)
+    def cycles_in_place(self) -> float:
+        """Its own cycles, and those that its arrays would then spend crossing."""
         self.tally(1)
-        crossing = sum(array.cycles() for array in arrays)
+        crossing = sum(array.cycles() for array in dict.fromkeys(touch.array for touch in self.touches))
         self.tally(-1)
-        return self.cycles + crossing - sum(array.cycles() for array in arrays)
+        return self.cycles + crossing
 
 
 def share(plan: Plan) -> None:
     """Replace each call by the best of its ways that a local search finds, from two starts."""
+    if not any(way.kernel.parts > 1 for call in plan.calls for way in call.ways):
+        return
     arrays = _arrays(plan.calls)
     choices = [
         [_option(way, call.views, arrays, plan.target) for way in call.ways or [Way(call.kernel, 0)]]
@@ -86,9 +90,9 @@ def share(plan: Plan) -> None:
         if position in bodies:
             plan.bodies[len(calls)] = bodies[position]
         calls += option.calls
-        for view, (_, who, writes) in zip(plan.calls[position].views, option.touches):
+        for array, who, writes in option.touches:
             if writes and who > ALL:
-                view.buffer.period = who
+                array.buffer.period = who
     plan.calls = calls
 
 
@@ -96,14 +100,16 @@ def _search(choices: list[list[_Option]], arrays: set[_Array], alone: bool) -> t
     """Start with the caller `alone`, or with what suits the calls before. Then change one call at a time."""
     chosen = []
     for options in choices:
-        chosen.append(options[0] if alone else min(options[1:] or options, key=_Option.extra_cycles))
+        chosen.append(
+            options[0] if alone or len(options) == 1 else min(options[1:], key=_Option.cycles_in_place)
+        )
         chosen[-1].tally(1)
     free = [i for i, options in enumerate(choices) if len(options) > 1]
     for _ in range(4):
         before = list(chosen)
         for i in (free := free[::-1]):
             chosen[i].tally(-1)
-            chosen[i] = min(choices[i], key=_Option.extra_cycles)
+            chosen[i] = min(choices[i], key=_Option.cycles_in_place)
             chosen[i].tally(1)
         if all(chosen[i] is before[i] for i in free):
             break
@@ -129,8 +135,8 @@ def _option(way: Way[Kernel], views: tuple[View, ...], arrays: dict[View, _Array
         cycles += last.cycles + CROSSING * (nbytes + OVERSHOOT) * (kernel.parts - 1) / last.kernel.parts
         periods[-1] = nbytes if last.kernel.parts > 1 else CALLER
     written = {position % len(views) for position in kernel.written} if views else ()
-    touches = [_Touch(arrays[view], who, i in written) for i, (view, who) in enumerate(zip(views, periods))]
-    return _Option(calls, cycles, touches)
+    touches = (_Touch(arrays[view], who, i in written) for i, (view, who) in enumerate(zip(views, periods)))
+    return _Option(calls, cycles, [touch for touch in touches if touch.array.nbytes > ALIGNMENT])
 
 
 def _arrays(calls: list[Call]) -> dict[View, _Array]:
@@ -148,7 +154,7 @@ def _arrays(calls: list[Call]) -> dict[View, _Array]:
         end = -1
         for low, high, view in sorted(found, key=lambda span: span[0]):
             if low >= end:
-                array, start = _Array(), low
+                array, start = _Array(view.buffer), low
             end = max(end, high)
             arrays[view], array.nbytes = array, end - start
     return arrays
