@@ -15,7 +15,7 @@ from .problem import AXES_OF, is_folded
 
 def is_worth_cutting(cycles: float, target: Target) -> bool:
     """Even a short kernel may be, if the calls round it are cut: its data then stays where it is."""
-    return target.threads > 1 and cycles > HANDOVER / 4
+    return target.threads > 1 and cycles > HANDOVER / 6
 
 
 def cut_loop(whole: Way[Loop], axis: int, target: Target) -> list[Way[Loop]]:

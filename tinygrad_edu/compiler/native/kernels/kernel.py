@@ -9,7 +9,7 @@ from ....engine import Op
 from ..llvm.builder import Function, Int
 from ..memory import View
 
-HANDOVER = 4000  # cycles to hand the parts of a kernel to other threads, and to hear that they are done
+HANDOVER = 6000  # cycles to hand the parts of a kernel to other threads, and to hear that they are done
 
 
 class Kernel:

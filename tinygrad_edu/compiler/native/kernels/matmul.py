@@ -84,7 +84,8 @@ class Matmul(Kernel):
     def emit(self, f: Function, addresses: list[str], part: Int) -> None:
         # The sum runs over the matrices that are `together`, or if there is only one, over its stretches.
         cut = "together" if self.cut == "k" and self.together > 1 else self.cut
-        shares: dict[str, Share] = defaultdict(lambda: (0, 1), {cut: (part, self.parts)})
+        shares: dict[str, Share] = defaultdict(lambda: (0, 1))
+        shares[cut] = (part if self.parts > 1 else 0, self.parts)
         groups, turns = math.prod(self.batch) // self.together, -(-self.k // self.depth)
         own = part * (groups * self.m * self.n) if self.cut == "k" else 0
 

@@ -86,7 +86,9 @@ def _shared_out(turns: Turns, target: Target) -> tuple[int, Dataflow]:
         for x in body.nodes
     )
     is_empty = not all(x.size for x in (*body.reads.values(), *body.writes.values()))
-    if rows and not is_empty and cycles * turns.length >= LEAST_CYCLES_TO_SHARE / 4 and not can_fail:
+    # Going by the carries, a loop and its derivative mostly decide alike, and so keep their rows in place.
+    work = max(cycles, 25 * sum(body.reads[port].size for port in range(turns.carried))) * turns.length
+    if rows and work >= 4 * LEAST_CYCLES_TO_SHARE and not (is_empty or can_fail):
         fewest = 1 if cycles < LEAST_CYCLES_TO_SHARE else 4  # each thread reads all of a large weight
         counts = [
             n

@@ -17,7 +17,7 @@ from ..llvm.machine import Target
 from ..memory import ALIGNMENT, Buffer, View, temporary
 from .planner import Plan
 
-CROSSING = 0.25  # cycles for each byte that one core writes and another reads
+CROSSING = 0.3  # cycles for each byte that one core writes and another reads
 OVERSHOOT = 1024  # bytes that a core fetches ahead, past the end of its share
 CALLER, ALL = -1, 0  # who touches an array is one of these, or all threads by some period in bytes
 
