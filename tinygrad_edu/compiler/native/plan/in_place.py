@@ -83,8 +83,12 @@ def written_in_place(fused: Fused) -> dict[Node, int]:
     def is_safe(port: int, turn: int) -> bool:
         return (last_risk if port in graph.reads else last_error) < turn >= last_read.get(port, 0)
 
+    # In a step that fits into registers, reading a result back from its port would be a detour.
+    is_tiny = all(node.size <= 32 for node in graph.nodes)
     return {
         node: port
         for port, node in graph.writes.items()
-        if node in turn_of and (port not in graph.lasting or is_safe(port, turn_of[node]))
+        if node in turn_of
+        and (port not in graph.lasting or is_safe(port, turn_of[node]))
+        and not (is_tiny and fused.readers[node] > 1)
     }
