@@ -9,6 +9,11 @@ from ..core import Array
 MANY = 2048  # elements; with fewer, the number of NumPy calls matters more than what they do
 LONG_SUM = 256  # terms; more float32 numbers than this, added one after another, lose digits
 
+# Each step frees the arrays of the last. The C library on Linux would hand that memory back to the system,
+# and a quarter of the next step could go into getting it again. It keeps twice the largest block that it has
+# seen freed, of up to 32 MB, so show it one. None of its pages is touched.
+np.empty(2**25 - 2**16, np.uint8)
+
 _ones = lru_cache(maxsize=8)(np.ones)
 
 
