@@ -13,8 +13,10 @@ from tinygrad_edu.compiler.ir.simplify import simplify
 from tinygrad_edu.compiler.native.arena import place_in_arena
 from tinygrad_edu.compiler.native.emit import emit
 from tinygrad_edu.compiler.native.fuse import fuse
+from tinygrad_edu.compiler.native.kernels.kernel import Call, Kernel
 from tinygrad_edu.compiler.native.llvm.machine import host
-from tinygrad_edu.compiler.native.memory import ARENA, Buffer
+from tinygrad_edu.compiler.native.llvm.vectors import UINT8
+from tinygrad_edu.compiler.native.memory import ARENA, Buffer, View
 from tinygrad_edu.compiler.native.plan import plan
 
 from .native import agree, normal
@@ -82,6 +84,13 @@ def test_dead_buffers_make_room_for_others_of_any_size():
     assert costs(agree(growing, normal(60, 3)))[0] <= 3 * 60 * 60 * 4
 
 
+def test_a_loop_overwrites_an_input_that_nothing_else_needs():
+    x, w, size = normal(200, 3), normal(3, 100), 200 * 100 * 4
+    assert costs(agree(lambda x, w: np.tanh(x @ w) @ w.T, x, w))[0] < 1.5 * size
+    assert costs(agree(lambda x, w: np.tanh(z := x @ w).T @ z, x, w))[0] >= 2 * size
+    assert costs(agree(lambda x, w: ((z := x @ w) + z[::-1]) @ w.T, x, w))[0] >= 2 * size
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_buffers_that_live_at_one_time_never_overlap(seed):
     random = Random(seed)
@@ -89,7 +98,10 @@ def test_buffers_that_live_at_one_time_never_overlap(seed):
         Buffer(ARENA, random.choice((1, 64, 100, 1000, 4096))): (first, first + random.randint(0, 9))
         for first in random.choices(range(40), k=60)
     }
-    size = place_in_arena([[b for b, ends in lives.items() for end in ends if end == t] for t in range(50)])
+    for buffer in lives:
+        buffer.period = random.choice((0, 0, 64, 1000))
+    uses = [[View(b, 0, (), (), UINT8) for b, ends in lives.items() if t in ends] for t in range(50)]
+    size = place_in_arena([Call(Kernel(), tuple(views)) for views in uses], larger_than=0)
     assert all(buffer.offset % 64 == 0 and buffer.offset + buffer.nbytes <= size for buffer in lives)
     for a, b in combinations(lives, 2):
         if lives[a][0] <= lives[b][1] and lives[b][0] <= lives[a][1]:

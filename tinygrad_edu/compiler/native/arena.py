@@ -7,24 +7,53 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable
 from itertools import accumulate
 
-from .memory import ALIGNMENT, Buffer
+from .kernels.kernel import Call
+from .kernels.loop import Loop
+from .memory import ALIGNMENT, ARENA, Buffer
 
 MOST_CACHED = 2**20  # bytes
 MOST_KINDS = 32  # each takes room of its own
 
 
-def place_in_arena(uses: list[list[Buffer]]) -> int:
-    """Give each temporary an offset, and return the arena's size. `uses` lists the buffers of each kernel.
+def place_in_arena(calls: list[Call], larger_than: int) -> int:
+    """Give each temporary of more than so many bytes an offset, and return the arena's size."""
+    heirs = _heirs(calls)
+    uses = [[view.buffer for view in call.views if view.buffer.slot == ARENA] for call in calls]
+    lasting = [buffer for used in uses for buffer in used if buffer.lasts]
+    uses = [[heirs.get(x, x) for x in used if x.nbytes > larger_than] for used in (lasting, *uses, lasting)]
+    kinds = {_kind(buffer) for used in uses for buffer in used}
+    size = _place(uses, _kind if len(kinds) <= MOST_KINDS else lambda _: None)
+    for heir, buffer in heirs.items():
+        heir.offset = buffer.offset
+    return size
 
-    Memory that passes from one core to another is slow to write. So a buffer that threads share out only
-    follows one that is shared out alike, unless it is too large to stay in their caches anyway.
-    """
 
-    def kind(buffer: Buffer) -> Hashable:
-        return (buffer.period, buffer.nbytes) if buffer.period and buffer.nbytes <= MOST_CACHED else None
+def _kind(buffer: Buffer) -> Hashable:
+    """Memory that passes from one core to another is slow to write. So a buffer that threads share out only
+    follows one that is shared out alike, unless it is too large to stay in their caches anyway."""
+    return (buffer.period, buffer.nbytes) if buffer.period and buffer.nbytes <= MOST_CACHED else None
 
-    kinds = {kind(buffer) for buffers in uses for buffer in buffers}
-    return _place(uses, kind if len(kinds) <= MOST_KINDS else lambda _: None)
+
+def _heirs(calls: list[Call]) -> dict[Buffer, Buffer]:
+    """The results of loops that can overwrite an input: one that lies alike, and that nothing later reads."""
+    last = {view.buffer: turn for turn, call in enumerate(calls) for view in call.views}
+    first = {view.buffer: turn for turn in reversed(range(len(calls))) for view in calls[turn].views}
+    heirs: dict[Buffer, Buffer] = {}
+    for turn, (loop, views, _) in enumerate(calls):
+        if not isinstance(loop, Loop) or loop.is_tiny:
+            continue
+        buffers = [view.buffer for view in views]
+        layouts = {
+            x.buffer: (x.start, x.dtype.itemsize, x.buffer.nbytes, strides)
+            for x, strides in zip(views, loop.strides)
+            if x.buffer.slot == ARENA and buffers.count(x.buffer) == 1
+        }
+        read = set(buffers[: -len(loop.stores)])
+        spent = {layout: x for x, layout in layouts.items() if x in read and last[x] == turn}
+        for result in (buffers[store.operand] for store in loop.stores if not store.combiner):
+            if first[result] == turn and result in layouts and (old := spent.pop(layouts[result], None)):
+                heirs[result] = heirs.get(old, old)
+    return heirs
 
 
 def _place(uses: list[list[Buffer]], kind: Callable[[Buffer], Hashable]) -> int:

@@ -52,12 +52,12 @@ def emit(plan: Plan) -> Emitted:
     constants = plan.constants
     kernels, numbers = _distinct_kernels(plan)
     if len(plan.calls) > MOST_CALLS or plan.opcodes:
-        arena_bytes, inlines = _place_temporaries(plan.calls, larger_than=-1), True
+        arena_bytes, inlines = place_in_arena(plan.calls, larger_than=-1), True
         slot = FIRST_PORT + len(plan.slots) + len(constants) + len(bodies)
         constants |= {slot: _instructions(plan.calls, numbers), SCALARS: np.zeros(plan.scalars)}
         _interpreter(f, kernels, slot)
     else:
-        arena_bytes = _place_temporaries(plan.calls, larger_than=MOST_STACK_BYTES)
+        arena_bytes = place_in_arena(plan.calls, larger_than=MOST_STACK_BYTES)
         tiny = (_kernel_body(kernel, len(views))[0] for kernel, views, _ in plan.calls if kernel.is_tiny)
         inlines = sum(body.count("\n") for body in tiny) <= MOST_INLINED_LINES
         _straight_line(f, plan.calls, numbers)
@@ -97,12 +97,6 @@ def _distinct_kernels(plan: Plan) -> tuple[Kernels, dict[int, int]]:
     distinct = list(dict.fromkeys(by_identity.values()))
     positions = {entry: i for i, entry in enumerate(distinct, len(plan.opcodes))}
     return plan.opcodes + distinct, {key: positions[entry] for key, entry in by_identity.items()}
-
-
-def _place_temporaries(calls: list[Call], larger_than: int) -> int:
-    uses = [[view.buffer for view in views if view.buffer.slot == ARENA] for _, views, _ in calls]
-    lasting = [buffer for used in uses for buffer in used if buffer.lasts]
-    return place_in_arena([[x for x in used if x.nbytes > larger_than] for used in (lasting, *uses, lasting)])
 
 
 def _module(step: Function, kernels: Kernels, inlines: bool, vector_bytes: int) -> str:

@@ -59,7 +59,7 @@ def _cut(x: Matmul, axis: str, work: float, packing: float, target: Target) -> W
     share = min(1, -(-pieces // min(parts, target.threads)) * unit / length)
     packs = blocks * share
     if axis == "m":  # each block of rows packs B for itself
-        parts = min(parts, max(target.threads, blocks)) if packing else parts
+        parts = min(parts, blocks + -blocks % target.threads) if packing else parts
         blocks = -(-blocks // parts)
         packs = blocks * max(1, parts / target.threads)
     kernel = replace(x, depth=depth, blocks=blocks, cut=axis, parts=parts)

@@ -162,7 +162,8 @@ def _dot(p: Problem, target: Target) -> Design:
     step, rows, columns = _best_tile(
         p.m, p.n, lambda r, c: r * c + min(r, c) < target.registers, _fetch(p, lanes)
     )
-    work = 1.1 * step * -(-p.k // lanes) + 4 * p.m * p.n
+    straddles = p.k % lanes and p.k > 16 * lanes  # most vectors then lie across two lines of the cache
+    work = (1.3 if straddles else 1.1) * step * -(-p.k // lanes) + 4 * p.m * p.n
     work *= 1.01 if p.m > p.n else 1  # A is read again for every panel, so it should be the smaller
     if rows * columns <= 4 and p.k >= 8 * lanes:
         lanes *= 2
