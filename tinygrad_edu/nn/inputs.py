@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..engine import Array, Value, as_value, stack
+from ..engine import Array, Value, as_value, read, stack
 from ..engine.ops.elementwise import require
 from ..engine.promises.dtypes import CONSTANT
 from ..engine.tree import leaves
@@ -59,11 +59,12 @@ def as_indices(labels: Array, count: int, what: str, also: int | None = None) ->
     floats = labels.dtype.kind == "f"
     if not floats:
         labels = labels.astype(np.int64, copy=False)
-    ok = (labels >= 0) & (labels < count)
+    numbers = read(labels) if type(labels) is Value else labels  # the check needs no graph
+    ok = (numbers >= 0) & (numbers < count)
     if floats:
-        ok = ok & (np.floor(labels) == labels)
+        ok = ok & (np.floor(numbers) == numbers)
     if also is not None:
-        ok = ok | (labels == also)
+        ok = ok | (numbers == also)
     checked = require(labels, ok, labels, ok, error=partial(_out_of_range, count, what))
     return checked.astype(np.int64, copy=False)
 
