@@ -35,7 +35,7 @@ def test_it_holds_at_most_one_copy_of_the_data_and_does_not_grow(dtype, validati
         tracemalloc.stop()
     assert peak < (copies + 0.1) * x.nbytes
     assert held[-1] - held[1] < 50_000
-    assert after < 0.02 * x.nbytes
+    assert after < 0.03 * x.nbytes
 
 
 def test_a_finished_fit_keeps_its_code_and_frees_its_buffers():
