@@ -24,7 +24,7 @@ assert history.loss[-1] < 0.15 and history.val_loss[-1] > min(history.val_loss) 
 assert max(scores["one neuron"], scores["two linear layers"]) < 0.7 < 0.85 < scores["with tanh"]
 assert accuracy > 0.95 and abs(losses[0] - 2.3) < 0.1""",
     "5_failures": """
-assert min(curves["times 100"][-1], curves["equal start"][-1]) > curves["as they were"][-1] + 0.03
+assert min(curves["times 1,000"][-1], curves["equal start"][-1]) > curves["as they were"][-1] + 0.03
 assert "saturation" in [finding.kind for finding in found.findings] and dead["1.0"] > dead["0.001"] + 0.4""",
     "6_sequences": """
 small, large, kept = (sizes[0] for sizes in influences.values())
