@@ -64,7 +64,9 @@ def _cut(x: Matmul, axis: str, work: float, packing: float, target: Target) -> W
         packs = blocks * max(1, parts / target.threads)
     kernel = replace(x, depth=depth, blocks=blocks, cut=axis, parts=parts)
     combiner = elementwise.add if axis == "k" else None
-    return Way(kernel, HANDOVER + work * share + packing * packs, _periods(x, axis), combiner)
+    unshared = {"m": x.n, "n": x.m}.get(axis, 0) * x.k * x.dtype.itemsize  # bytes that every thread reads
+    cycles = max(work * share, unshared / 16) + packing * packs
+    return Way(kernel, HANDOVER + cycles, _periods(x, axis), combiner)
 
 
 def _periods(x: Matmul, axis: str) -> tuple[int, ...]:

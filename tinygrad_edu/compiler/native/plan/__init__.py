@@ -89,17 +89,17 @@ def _shared_out(turns: Turns, target: Target) -> tuple[int, Dataflow]:
     # Going by the carries, a loop and its derivative mostly decide alike, and so keep their rows in place.
     work = max(cycles, 25 * sum(body.reads[port].size for port in range(turns.carried))) * turns.length
     if rows and work >= 4 * LEAST_CYCLES_TO_SHARE and not (is_empty or can_fail):
-        fewest = 1 if cycles < LEAST_CYCLES_TO_SHARE else 4  # each thread reads all of a large weight
-        counts = [
-            n
-            for n in range(1, min(4 * target.threads, MOST_PARTS, rows[0] // fewest) + 1)
-            if rows[0] % n == 0
-        ]
-        # A turn costs about as much as two rows, whatever it has.
-        parts = min(counts, key=lambda n: -(-n // target.threads) * (rows[0] // n + 2), default=1)
+        parts = _parts_for(rows[0], cycles, target.threads)
         if parts > 1 and (narrow := narrowed(turns, rows[0] // parts)):
             return parts, narrow
     return 1, body
+
+
+def _parts_for(rows: int, cycles: float, threads: int) -> int:
+    """The best divisor of `rows`. Each part reads all the weights, which costs about as much as two rows."""
+    most = min(rows, 4 * threads) if cycles < LEAST_CYCLES_TO_SHARE else min(rows // 4, threads)
+    counts = [n for n in range(1, min(most, MOST_PARTS) + 1) if rows % n == 0]
+    return min(counts, key=lambda n: -(-n // threads) * (rows // n + 2), default=1)
 
 
 def _cycles(graph: Dataflow) -> float:
