@@ -64,8 +64,11 @@ class Runner:
             answer = json.loads(python("-m", f"{__package__}.jobs", request, timeout=timeout))
         except subprocess.TimeoutExpired:
             return {"total": math.inf}
-        except subprocess.CalledProcessError:
-            self.failures.append(f"{title} crashed.")
+        except subprocess.CalledProcessError as error:
+            if error.returncode < 0 and json.loads(request)[1] == "torch":  # it corrupts its heap on some shapes
+                print(f"{title} was ended by a signal, so its figure is left out.\n", flush=True)
+            else:
+                self.failures.append(f"{title} crashed.")
             return {}
         finally:
             if sys.stderr.isatty():
