@@ -41,8 +41,8 @@ class _Dealer:
 
     def __init__(self) -> None:
         self.nodes: list[Node] = []
-        self.plain: dict[Node, Node] = {}
-        self.born_dealt: dict[Node, tuple[Node, Deal]] = {}
+        self.plain: dict[Node, Node] = {}  # for each old node, the new one that equals it
+        self.born_dealt: dict[Node, tuple[Node, Deal]] = {}  # and if it is computed in dealt order, that one
 
     def rewritten(self, node: Node, parts: int) -> Node:
         args = [self.plain.get(x, x) for x in node.args]
@@ -59,7 +59,7 @@ class _Dealer:
                 return self.born(node, node.on((rows, *args[1:])), how)
             if node.op is reductions.sum and _sums_rows(node, how):
                 args[0] = rows
-        if node.op is linalg.matmul and node.args[0].op is shapes.transpose and node.ndim == 2:
+        if node.op is linalg.matmul and node.ndim == 2 and _is_transposed(node.args[0]):
             factors = node.args[0].args[0], node.args[1]  # aᵀ b sums over the rows of both
             for _, how in (self.born_dealt[x] for x in factors if x in self.born_dealt):
                 if _has_whole_rows(factors[1], how):
@@ -71,11 +71,13 @@ class _Dealer:
         self.born_dealt[node] = self.add(dealt), how
         return self.undealt(dealt, how)
 
-    def dealt(self, x: Node, how: Deal) -> Node:
+    def dealt(self, x: Node, how: Deal, reach: int = 8) -> Node:
+        """What is copied is the input of the layer that made `x`, if that lies within `reach` ops."""
         if x in self.born_dealt and self.born_dealt[x][1] == how:
             return self.born_dealt[x][0]
-        if _keeps_rows(x, how):
-            return self.add(x.on((self.dealt(x.args[0], how), *(self.plain.get(y, y) for y in x.args[1:]))))
+        if reach and _keeps_rows(x, how):
+            rest = (self.plain.get(arg, arg) for arg in x.args[1:])
+            return self.add(x.on((self.dealt(x.args[0], how, reach - 1), *rest)))
         by_part = self.moved(self.plain.get(x, x), (*how, -1, _width(x, how)), (1, 0, 2, 3))
         return self.make(shapes.reshape, by_part, shape=x.shape)
 
@@ -94,6 +96,10 @@ class _Dealer:
     def add(self, node: Node) -> Node:
         self.nodes.append(node)
         return node
+
+
+def _is_transposed(x: Node) -> bool:
+    return x.op is shapes.transpose and tuple(x.options["axes"]) == (1, 0)
 
 
 def _has_whole_rows(x: Node, how: Deal) -> bool:

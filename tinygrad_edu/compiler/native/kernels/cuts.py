@@ -9,7 +9,8 @@ from ....engine.ops import elementwise
 from ..llvm.machine import Target
 from .kernel import HANDOVER, Way
 from .loop import Loop
-from .matmul import Matmul, OuterProduct
+from .matmul import Matmul
+from .outer_product import OuterProduct
 from .problem import AXES_OF, is_folded
 
 

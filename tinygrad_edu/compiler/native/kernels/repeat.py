@@ -11,7 +11,7 @@ from .kernel import Kernel
 
 @dataclass(frozen=True)
 class Repeat(Kernel):
-    """Its operands are the table of another step, the body. After each turn some of them move on a row."""
+    """Its operands are the table of another step, the body. With each turn some of them move on a row."""
 
     length: int
     reverse: bool

@@ -13,8 +13,10 @@ from ..llvm.machine import Target
 from ..llvm.vectors import DType
 from ..memory import packed_strides
 from .cuts import cut_product, is_worth_cutting
+from .dot_product import DotProduct
 from .kernel import Way
-from .matmul import DotProduct, Matmul, OuterProduct
+from .matmul import Matmul
+from .outer_product import OuterProduct
 from .problem import Folds, Problem, is_folded, swapped, with_folds
 
 L1, L2 = 32 * 1024, 512 * 1024  # bytes of cache that a core can count on

@@ -13,7 +13,7 @@ from dataclasses import replace
 from ....engine.ops import elementwise, linalg, shapes
 from ...ir.graph import Node
 from ..fuse import Fused
-from ..kernels.matmul import OuterProduct
+from ..kernels.outer_product import OuterProduct
 from ..kernels.problem import A, Axes, B, C, Folds
 from ..kernels.tiling import Design, design_matmul
 from ..memory import TURN, View, in_slot, look_through, packed_strides, temporary

@@ -56,11 +56,14 @@ class _Touch(NamedTuple):
 
 
 class _Option(NamedTuple):
+    """One way to make a call, with the call that combines its parts' results if it needs one."""
+
     calls: list[Call]
     cycles: float
     touches: list[_Touch]
 
     def tally(self, times: int) -> None:
+        """Add its touches to the counts of its arrays, or with −1 take them back."""
         for array, who, writes in self.touches:
             array.users[who] += times
             array.writers[who] += times * writes
@@ -100,9 +103,8 @@ def _search(choices: list[list[_Option]], arrays: set[_Array], alone: bool) -> t
     """Start with the caller `alone`, or with what suits the calls before. Then change one call at a time."""
     chosen = []
     for options in choices:
-        chosen.append(
-            options[0] if alone or len(options) == 1 else min(options[1:], key=_Option.cycles_in_place)
-        )
+        shared = [] if alone else options[1:]
+        chosen.append(min(shared, key=_Option.cycles_in_place, default=options[0]))
         chosen[-1].tally(1)
     free = [i for i, options in enumerate(choices) if len(options) > 1]
     for _ in range(4):
@@ -144,10 +146,8 @@ def _arrays(calls: list[Call]) -> dict[View, _Array]:
     spans: dict[Buffer | int, list[tuple[int, int, View]]] = defaultdict(list)
     for view in dict.fromkeys(view for call in calls for view in call.views):
         reaches = [(n - 1) * stride * view.dtype.itemsize for n, stride in zip(view.shape, view.strides)]
-        low, high = (
-            view.start + sum(x for x in reaches if x < 0),
-            view.start + sum(x for x in reaches if x > 0),
-        )
+        low = view.start + sum(x for x in reaches if x < 0)
+        high = view.start + sum(x for x in reaches if x > 0)
         spans[view.buffer if view.buffer.nbytes else view.buffer.slot].append((low, high + 1, view))
     arrays = {}
     for found in spans.values():
