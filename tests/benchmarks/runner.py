@@ -65,9 +65,7 @@ class Runner:
         except subprocess.TimeoutExpired:
             return {"total": math.inf}
         except subprocess.CalledProcessError as error:
-            if (
-                error.returncode < 0 and json.loads(request)[1] == "torch"
-            ):  # it corrupts its heap on some shapes
+            if error.returncode < 0 and title.endswith("torch"):  # it corrupts its heap on some shapes
                 print(f"{title} was ended by a signal, so its figure is left out.\n", flush=True)
             else:
                 self.failures.append(f"{title} crashed.")
