@@ -1,5 +1,6 @@
 """How much memory `fit` takes beside the data, which here has MNIST's shape."""
 
+import copy
 import gc
 import tracemalloc
 import weakref
@@ -22,6 +23,8 @@ def test_it_holds_at_most_one_copy_of_the_data_and_does_not_grow(dtype, validati
     optimizer = optim.Adam(model.parameters())
     options = {"loss": F.cross_entropy, "batch_size": 100, "validation": validation}
     fit(model, optimizer, x[:1000], y[:1000], epochs=1, **options)  # compiling is not what is measured
+    twin = copy.deepcopy(model)  # nor is the code for the full data's shapes, which the compiler caches
+    fit(twin, optim.Adam(twin.parameters()), x, y, epochs=1, **options)
 
     held = []
     tracemalloc.start()
@@ -35,7 +38,7 @@ def test_it_holds_at_most_one_copy_of_the_data_and_does_not_grow(dtype, validati
         tracemalloc.stop()
     assert peak < (copies + 0.1) * x.nbytes
     assert held[-1] - held[1] < 50_000
-    assert after < 0.03 * x.nbytes
+    assert after < 0.02 * x.nbytes
 
 
 def test_a_finished_fit_keeps_its_code_and_frees_its_buffers():
