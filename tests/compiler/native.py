@@ -1,8 +1,11 @@
 """Comparing native code with NumPy."""
 
+from dataclasses import replace
+
 import numpy as np
 
 import tinygrad_edu as tg
+from tinygrad_edu.compiler.native.llvm import machine
 from tinygrad_edu.engine.tree import leaves
 
 
@@ -24,6 +27,12 @@ def agree(function, *arrays, native=True, tolerance=None):
             np.testing.assert_array_equal(got, wanted)
     assert not native or "NumPy" not in compiled.show("plan")
     return compiled
+
+
+def use_threads(monkeypatch, threads):
+    """Plan for this many threads, whatever the machine has."""
+    target = replace(machine.host(), threads=threads)
+    monkeypatch.setattr(machine, "host", lambda: target)
 
 
 def normal(*shape, dtype=np.float32, seed=0):

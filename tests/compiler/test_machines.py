@@ -6,13 +6,12 @@ import subprocess
 import sys
 import textwrap
 import threading
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import tinygrad_edu as tg
-from tests.compiler.native import agree, normal
+from tests.compiler.native import agree, normal, use_threads
 from tinygrad_edu.compiler.native.llvm import machine
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX")
@@ -44,8 +43,7 @@ def test_generic_x86_64_runs(monkeypatch):
 @pytest.mark.parametrize("rows", [70, 300, 1031])
 def test_whichever_threads_run_the_parts_no_bit_changes(monkeypatch, threads, rows):
     """Another number of threads may choose other kernels, and then agrees only to rounding."""
-    target = replace(machine.host(), threads=threads)
-    monkeypatch.setattr(machine, "host", lambda: target)
+    use_threads(monkeypatch, threads)
     compiled, inputs = agree(gradients, *arrays(rows)), arrays(rows)
     assert "parts" in compiled.show("plan") or rows == 70
     assert len({compiled(*inputs)[1][0].tobytes() for _ in range(30)}) == 1

@@ -2,7 +2,6 @@
 
 import gc
 import weakref
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,11 +9,10 @@ import pytest
 
 import tinygrad_edu as tg
 from tinygrad_edu import nn, optim
-from tinygrad_edu.compiler.native.llvm import machine
 from tinygrad_edu.engine.tree import leaves
 from tinygrad_edu.nn import functional as F
 
-from .native import normal
+from .native import normal, use_threads
 
 
 def numbers(tree):
@@ -480,8 +478,7 @@ def test_a_turn_takes_a_view_of_an_array_argument(view):
 
 @pytest.fixture
 def two_threads(monkeypatch):
-    target = replace(machine.host(), threads=2)
-    monkeypatch.setattr(machine, "host", lambda: target)
+    use_threads(monkeypatch, 2)
 
 
 @pytest.mark.parametrize(

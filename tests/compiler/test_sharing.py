@@ -1,6 +1,5 @@
 """However the threads share out a step, it gives the same numbers; and the way that is chosen is sensible."""
 
-from dataclasses import replace
 from importlib import import_module
 from itertools import pairwise
 from random import Random
@@ -11,21 +10,15 @@ import pytest
 import tinygrad_edu as tg
 from tinygrad_edu import nn
 from tinygrad_edu.compiler.native.kernels import cuts, loop_order, tiling
-from tinygrad_edu.compiler.native.llvm import machine
 from tinygrad_edu.compiler.native.plan import products, sharing
 from tinygrad_edu.nn import functional as F
 
-from .native import agree, normal
+from .native import agree, normal, use_threads
 from .test_scan import doubles, rolled
 from .test_windows import with_gradients
 from .typed_programs import typed_program
 
 planning = import_module("tinygrad_edu.compiler.native.plan")
-
-
-def use_threads(monkeypatch, threads):
-    target = replace(machine.host(), threads=threads)
-    monkeypatch.setattr(machine, "host", lambda: target)
 
 
 @pytest.fixture(params=range(4))

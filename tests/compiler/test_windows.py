@@ -1,14 +1,12 @@
 """Products that read sliding windows where they lie, or add into them, agree with those on copies."""
 
-from dataclasses import replace
 from random import Random
 
 import numpy as np
 import pytest
 
 import tinygrad_edu as tg
-from tests.compiler.native import agree, normal
-from tinygrad_edu.compiler.native.llvm import machine
+from tests.compiler.native import agree, normal, use_threads
 from tinygrad_edu.compiler.native.plan import products
 from tinygrad_edu.engine import assign, read
 from tinygrad_edu.engine.ops import shapes
@@ -18,8 +16,7 @@ from tinygrad_edu.nn import functional as F
 @pytest.fixture(params=[1, 3])
 def whenever_possible(request, monkeypatch):
     """Work on the windows themselves even where that is slower, with this many threads."""
-    target = replace(machine.host(), threads=request.param)
-    monkeypatch.setattr(machine, "host", lambda: target)
+    use_threads(monkeypatch, request.param)
     monkeypatch.setattr(products, "CYCLES_TO_COPY", 1e6)
 
 

@@ -84,16 +84,16 @@ def address(array: np.ndarray[Any, Any]) -> int:
     return int(array.ctypes.data)
 
 
-def margin(nbytes: int) -> int:
+def _margin(nbytes: int) -> int:
     """Room to leave after so many bytes. A core fetches several tiles ahead of a product, also past the end
     of a matrix, and would take from another core whatever lies there."""
-    return min(nbytes // 2, 2**17) // ALIGNMENT * ALIGNMENT if nbytes >= 2**15 else 0
+    return min(nbytes // 2, 2**17) if nbytes >= 2**15 else 0
 
 
 def aligned(shape: Shape, dtype: Any) -> np.ndarray[Any, Any]:
     """An empty array that starts on a cache line, so that no vector straddles two."""
     nbytes = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.empty(nbytes + margin(nbytes) + ALIGNMENT, np.uint8)
+    raw = np.empty(nbytes + _margin(nbytes) + ALIGNMENT, np.uint8)
     return np.ndarray(shape, dtype, raw, -address(raw) % ALIGNMENT)
 
 

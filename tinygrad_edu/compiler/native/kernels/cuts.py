@@ -11,7 +11,7 @@ from .kernel import HANDOVER, Way
 from .loop import Loop
 from .matmul import Matmul
 from .outer_product import OuterProduct
-from .problem import AXES_OF, is_folded
+from .problem import AXES_OF, is_folded, reach
 
 
 def is_worth_cutting(cycles: float, target: Target) -> bool:
@@ -23,8 +23,8 @@ def cut_loop(whole: Way[Loop], axis: int, target: Target) -> list[Way[Loop]]:
     """The way that shares out `axis`, unless its turns may write the same element, as sliding windows do."""
     loop = whole.kernel
     store, length = loop.stores[-1], loop.shape[axis]
-    reaches = [(n - 1) * abs(stride) for n, stride in zip(loop.shape, loop.strides[store.operand])]
-    overlaps = axis > 0 or abs(loop.strides[store.operand][0]) <= sum(reaches[1:])
+    (_, step), *inner = zip(loop.shape, loop.strides[store.operand])
+    overlaps = axis > 0 or abs(step) <= reach(tuple(inner))
     pieces = -(-length // (loop.width if axis == len(loop.shape) - 1 else 1))
     if pieces == 1 or (store.combiner and not any(loop.reduced) and overlaps):
         return []
